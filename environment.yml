@@ -1,0 +1,32 @@
+# What ./run installs to build, test and lint Windlass.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gxx=14
+  - sysroot_linux-64=2.28 # so that the result also runs on clusters with an old glibc
+  - cmake>=3.25
+  - ninja
+  - ccache
+  - pkg-config
+  - openmpi=5
+  - onednn=3.*=omp*
+  - libhwy
+  - libhwloc
+  - hdf5=*=nompi*
+  - lmdb
+  - libprotobuf
+  - fmt
+  - cli11
+  - nlohmann_json
+  - indicators
+  - xxhash
+  - zlib
+  - gtest
+  - gmock
+  - rapidcheck
+  - benchmark
+  - clang-tools=22
+  - ruff
+  - mypy
+  - shellcheck

@@ -1,0 +1,212 @@
+#pragma once
+
+// Every operation of the graph, as plain data. Each comment reads `inputs -> outputs`; [brackets] mark what may be
+// kAbsent or left off the end. Tensors are f32 unless stated. Front ends build forward ops and leave the `relu` flags
+// and `addend` inputs to the fusion pass.
+
+#include <cstdint>
+#include <optional>
+#include <variant>
+
+#include "base/random.hpp"
+#include "base/shape.hpp"
+
+namespace windlass::op {
+
+/// A sliding window over 1 to 3 spatial axes; every member has one entry per axis.
+struct Window {
+  Shape kernel;
+  Shape strides;
+  Shape pads_begin;
+  Shape pads_end;
+  Shape dilations;  // 1 is dense
+};
+
+/// x [N, C, ...], w [O, C / groups, kernel...], [bias [O]] -> y
+struct Conv {
+  Window window;
+  std::int64_t groups = 1;
+  bool relu = false;
+};
+
+/// dy, w, [addend] -> dx + addend. Also the transposed convolution.
+struct ConvInputGrad {
+  Window window;
+  std::int64_t groups = 1;
+  Shape input_shape;
+};
+
+/// x, dy -> dw, [dbias]
+struct ConvWeightGrad {
+  Window window;
+  std::int64_t groups = 1;
+  bool bias = false;
+};
+
+enum class PoolKind : std::uint8_t {
+  max,                // of equal maxima, the first in row-major order takes the gradient
+  average,            // over the part of the window inside the input and its padding
+  average_of_inside,  // over the part inside the input
+};
+
+/// x -> y, and for `max` the i32 row-major place of each maximum in its window. Formats round the output's size in
+/// different ways, so it is explicit; every window must touch the input. Dilations must be 1.
+struct Pool {
+  PoolKind kind = PoolKind::max;
+  Window window;
+  Shape output_size;
+};
+
+/// dy, [places] -> dx
+struct PoolGrad {
+  Pool pool;
+  Shape input_shape;
+};
+
+/// a [..., M, K], b [..., K, N], [bias [N]] -> y [..., M, N]. Ranks are equal, and leading axes broadcast.
+struct MatMul {
+  bool transpose_a = false;
+  bool transpose_b = false;
+  bool relu = false;
+};
+
+enum class UnaryFunction : std::uint8_t {
+  relu,  // alpha is the slope below zero
+  sigmoid,
+  tanh,
+  scale,  // alpha * x
+  square,
+  inverse_sqrt,        // 1 / sqrt(x + alpha)
+  reciprocal_or_zero,  // 1 / x, and 0 at 0
+};
+
+/// x -> y
+struct Unary {
+  UnaryFunction function = UnaryFunction::relu;
+  float alpha = 0;
+};
+
+/// dy, v -> dx, where v is the forward op's input or output, as `derivative_reads_output` says.
+struct UnaryGrad {
+  Unary unary;
+};
+
+enum class BinaryFunction : std::uint8_t {
+  add,
+  subtract,
+  multiply,
+  max,      // on a tie, b takes the gradient
+  greater,  // 1 where a > b, else 0
+};
+
+/// a, b -> y. Ranks are equal, and an axis of extent 1 broadcasts.
+struct Binary {
+  BinaryFunction function = BinaryFunction::add;
+};
+
+/// x -> y: sums over the axes on which `shape`, of x's rank, has extent 1.
+struct Sum {
+  Shape shape;
+};
+
+/// x -> y: repeats x along its axes of extent 1 to fill `shape`, of x's rank. Also changes layouts.
+struct Copy {
+  Shape shape;
+};
+
+/// x -> the same elements, in row-major order, under another shape. Free at run time. Any element type.
+struct Reshape {
+  Shape shape;
+  bool stops_gradient = false;
+};
+
+/// x... -> y
+struct Concat {
+  int axis = 1;
+};
+
+/// x -> the part [begin, end) of x along `axis`
+struct Slice {
+  int axis = 1;
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
+/// x [N, C, ...], [scale [C]], [shift [C]], [addend] -> y, mean [C], biased variance [C]. Normalises by the batch's own
+/// statistics, then scales, shifts, adds and rectifies. No gradient flows back from the mean and variance outputs.
+/// Normalising by stored statistics is ordinary arithmetic: see `normalize_by`.
+struct BatchNorm {
+  float epsilon = 1e-5F;
+  bool relu = false;
+};
+
+/// dy, x, mean, variance, [scale], [shift], [y, with relu] -> dx, dscale, dshift, [daddend]
+struct BatchNormGrad {
+  BatchNorm norm;
+  bool addend = false;  // only with relu: otherwise the addend's gradient is dy itself
+};
+
+/// buffer, value -> nothing. Sets buffer = decay * buffer + gain * value: how running statistics are kept.
+struct Blend {
+  float decay = 0;
+  float gain = 1;
+};
+
+/// x [N, ...], positions -> y. Zeroes a share `ratio` and scales the rest up. The mask depends only on the key, each
+/// sample's position in the stream and the element's row-major index in its sample. It is its own gradient.
+struct Dropout {
+  float ratio = 0.5F;
+  RandomKey key;
+};
+
+/// raw [N, ...] (u8 or f32), positions, [mean] -> y. Crops, subtracts the mean, scales and mirrors. The mean is [C], or
+/// has the shape of one uncropped sample. Cropping and mirroring need [N, C, H, W]. Has no gradient.
+struct Preprocess {
+  Shape crop;                // {height, width}; empty for none
+  bool random_crop = false;  // else centred
+  bool mirror = false;       // flips half of the samples from left to right
+  float scale = 1;
+  RandomKey key;
+};
+
+/// x -> y
+struct Softmax {
+  int axis = 1;
+};
+
+/// Class scores along `axis`, with one f32 label for each place on the other axes.
+struct Classes {
+  int axis = 1;
+  std::optional<std::int64_t> ignored_label;
+};
+
+/// logits, labels -> the scalar sum of -log(max(p[label], FLT_MIN)), and the probabilities p.
+/// A label outside the classes makes the sum NaN.
+struct CrossEntropy {
+  Classes classes;
+};
+
+/// dsum, probabilities, labels -> dlogits
+struct CrossEntropyGrad {
+  Classes classes;
+};
+
+/// scores, labels -> the scalar count of labels for which fewer than k other classes score at least as high.
+struct TopKHits {
+  Classes classes;
+  std::int64_t k = 1;
+};
+
+}  // namespace windlass::op
+
+namespace windlass {
+
+using Op = std::variant<op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::Pool, op::PoolGrad, op::MatMul, op::Unary,
+                        op::UnaryGrad, op::Binary, op::Sum, op::Copy, op::Reshape, op::Concat, op::Slice, op::BatchNorm,
+                        op::BatchNormGrad, op::Blend, op::Dropout, op::Preprocess, op::Softmax, op::CrossEntropy,
+                        op::CrossEntropyGrad, op::TopKHits>;
+
+/// The name of the op's type, such as "Conv".
+const char* op_name(const Op& op);
+
+}  // namespace windlass

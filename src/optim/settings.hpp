@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "base/range.hpp"
+
+namespace windlass {
+
+/// Caffe's six solvers.
+enum class UpdateRule : std::uint8_t { sgd, nesterov, adagrad, rmsprop, adadelta, adam };
+
+/// Caffe's seven `lr_policy` values.
+enum class RatePolicy : std::uint8_t { fixed, step, exp, inv, multistep, poly, sigmoid };
+
+struct Schedule {
+  RatePolicy policy = RatePolicy::fixed;
+  double base_rate = 0.01;
+  double gamma = 0;
+  double power = 0;
+  std::int64_t step_size = 0;
+  std::vector<std::int64_t> step_values;
+  std::int64_t total_steps = 0;  // where `poly` reaches zero
+};
+
+struct OptimizerSettings {
+  UpdateRule rule = UpdateRule::sgd;
+  Schedule schedule;
+  float momentum = 0;
+  float momentum2 = 0.999F;
+  float rms_decay = 0.99F;
+  float delta = 1e-8F;
+  float weight_decay = 0;
+  bool l1_decay = false;
+  std::optional<float> clip_norm;  // the most that the L2 norm of the averaged gradient may be
+};
+
+/// A stretch of the weight arena that shares its multipliers.
+struct Segment {
+  Range range;
+  float rate_multiplier = 1;
+  float decay_multiplier = 1;
+};
+
+}  // namespace windlass

@@ -1,0 +1,33 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1>)
+
+add_library(windlass_test_support STATIC support/scratch_folder.cpp)
+target_include_directories(windlass_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(windlass_test_support PUBLIC RC_USE_RTTI)
+target_link_libraries(windlass_test_support PUBLIC windlass_base GTest::gmock rapidcheck)
+
+# windlass_test(NAME SOURCES file... LIBRARIES target... [LABEL unit|mpi|cluster]) declares the program NAME_tests.
+# `unit` tests need no MPI and also run under the sanitizers; `cluster` tests need root.
+# Tests start in the checkout's root.
+function(windlass_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;LIBRARIES")
+  if(NOT arg_LABEL)
+    set(arg_LABEL unit)
+  endif()
+  add_executable(${name}_tests ${arg_SOURCES})
+  target_link_libraries(${name}_tests PRIVATE ${arg_LIBRARIES} windlass_test_support GTest::gmock_main)
+  gtest_discover_tests(${name}_tests
+    DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    PROPERTIES LABELS ${arg_LABEL} TIMEOUT 300 ENVIRONMENT RC_PARAMS=seed=1)
+  if(arg_LABEL STREQUAL unit)
+    add_dependencies(unit_tests ${name}_tests)
+  endif()
+endfunction()
+add_custom_target(unit_tests)
+
+foreach(folder base optim graph backend formats data cluster train tooling)
+  add_subdirectory(${folder})
+endforeach()
