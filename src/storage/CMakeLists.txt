@@ -1,0 +1,1 @@
+windlass_library(storage SOURCES local_file.cpp storage.cpp PUBLIC windlass_base)

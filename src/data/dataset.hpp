@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/host_group.hpp"
+#include "base/shape.hpp"
+#include "data/blocking.hpp"
+
+namespace windlass {
+
+/// Numbered samples that all have the same fields. Any thread may call any method.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  /// At least 1.
+  virtual std::int64_t size() const = 0;
+
+  /// Each is u8 or f32.
+  virtual const std::vector<Field>& fields() const = 0;
+
+  /// Fills `arrays[f]` with field f of `samples`, one after another. Throws InputError for damaged data.
+  virtual void read(std::span<const std::int64_t> samples, std::span<std::byte* const> arrays) const = 0;
+
+  /// Names a sample in a message: "train.h5: row 7" or "train_lmdb: key 00000007".
+  virtual std::string locate(std::int64_t sample) const = 0;
+
+  /// The groups of rows that are cheap to read together.
+  virtual Blocking blocking() const { return choose_blocking(size(), sample_bytes(), 0); }
+
+  /// How many stored chunks this worker has read and decompressed. Those of small fields, like labels, do not count.
+  virtual std::int64_t chunks_read() const { return 0; }
+
+  /// Of all fields together.
+  std::int64_t sample_bytes() const;
+};
+
+/// Files of one kind, whose samples follow one another, and the fields to take from them.
+struct DataSource {
+  /// Each is an LMDB (its folder or file), an HDF5 file, a text file that lists such, or a glob.
+  std::vector<std::string> locations;
+
+  /// HDF5: the datasets' names. LMDB: names for the Datum's data [C, H, W] and, if wanted, its label [].
+  /// With none given, all that there are.
+  std::vector<std::string> fields;
+};
+
+struct ReaderOptions {
+  /// The most decoded HDF5 data that a host keeps for one source. It never changes the order of samples.
+  std::int64_t cache_bytes = kWindowBytes * 3 / 2;
+};
+
+/// Collective over `host`, which must outlive the result and is not called again.
+/// Unsigned bytes stay u8, and every other number becomes f32. So do labels: a Datum's, an HDF5 dataset with one value
+/// per sample, and one with "label" in its name.
+std::unique_ptr<Dataset> open_dataset(const DataSource& source, HostGroup& host, const ReaderOptions& options = {});
+
+/// The same for several sources of equal length: sample i has the fields of sample i of each, in order.
+std::unique_ptr<Dataset> open_dataset(std::span<const DataSource> sources, HostGroup& host,
+                                      const ReaderOptions& options = {});
+
+}  // namespace windlass

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "data/dataset.hpp"
+#include "data/sample_order.hpp"
+
+namespace windlass {
+
+/// Worker `index` of `count`.
+struct WorkerPlace {
+  int index = 0;
+  int count = 1;
+};
+
+/// The stream positions first, first + stride, ..., `count` of them.
+struct Share {
+  std::int64_t first = 0;
+  std::int64_t stride = 1;
+  std::int64_t count = 0;
+};
+
+/// Which samples one worker takes at each step.
+class Schedule {
+ public:
+  static constexpr std::int64_t kEndless = std::numeric_limits<std::int64_t>::max();
+
+  /// Step t covers the positions [t * global_batch, (t + 1) * global_batch), across epoch ends. This worker always
+  /// gets even_part(global_batch, worker.count, worker.index).size() of them, which may be 0.
+  static Schedule training(const Dataset& data, Sharding sharding, std::uint64_t seed, std::int64_t global_batch,
+                           WorkerPlace worker = {});
+
+  /// Every sample once over all workers. The data is cut, in file order, into batches of `batch` (the last may be
+  /// short), which are dealt to the workers in turn. So a worker's last step may be empty. A position is its index.
+  static Schedule evaluation(const Dataset& data, std::int64_t batch, WorkerPlace worker = {});
+
+  /// The same on every worker; kEndless for training.
+  std::int64_t steps() const;
+
+  /// The most samples that this worker gets in a step.
+  std::int64_t largest_batch() const { return share(0).count; }
+
+  Share share(std::int64_t step) const;
+  const SampleOrder& order() const { return order_; }
+
+ private:
+  Schedule(SampleOrder order, std::int64_t global_batch, Share first_share, std::int64_t end)
+      : order_(order), global_batch_(global_batch), first_share_(first_share), end_(end) {}
+
+  SampleOrder order_;
+  std::int64_t global_batch_;
+  Share first_share_;
+  std::int64_t end_;  // of the stream
+};
+
+}  // namespace windlass
