@@ -1,0 +1,68 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+
+#include "base/host_group.hpp"
+#include "cluster/group.hpp"
+#include "cluster/layout.hpp"
+
+namespace windlass {
+
+inline constexpr std::chrono::duration<double> kDefaultTimeout = std::chrono::minutes(5);
+
+/// This rank's view of the job. Use it only from the thread that `run_ranks` started on.
+class Cluster {
+ public:
+  /// Collective; `run_ranks` makes it.
+  explicit Cluster(Runtime& runtime);
+
+  /// How long any one wait may last before the job ends with a message that names the ranks at fault.
+  void set_timeout(std::chrono::duration<double> timeout);
+
+  /// Collective. Makes the first `servers` ranks servers; until then all are workers. Refuses a count that leaves no
+  /// worker or that differs between ranks. Earlier results of `peers` and `host_peers` become invalid.
+  void assign_roles(int servers);
+
+  const Layout& layout() const;
+  const RankInfo& self() const;
+  int default_threads() const { return layout().default_threads(self().rank); }
+
+  const Group& everyone() const { return everyone_; }
+  const Group& host() const { return host_; }
+
+  /// The ranks of this rank's role: on a worker, the workers.
+  const Group& peers() const { return peers_; }
+
+  /// The ranks of this rank's role on its host.
+  HostGroup& host_peers() const { return *host_peers_; }
+
+  /// Collective over all ranks, servers too. Runs a set-up stage `patiently`, and returns once it has succeeded
+  /// everywhere. If it throws anywhere, the error is printed once and every rank unwinds to `run_ranks`, by an
+  /// exception that is no std::exception and must not be swallowed. The stage may use collectives.
+  void together(const std::function<void()>& stage);
+
+  /// Not collective. Runs long work, such as validating or saving, during which no rank's deadline passes as long as
+  /// this process lives and is not itself waiting.
+  void patiently(const std::function<void()>& work);
+
+  Runtime& runtime() const { return *runtime_; }
+
+ private:
+  Runtime* runtime_;
+  Group everyone_;
+  Group host_;
+  Group peers_;
+  std::unique_ptr<HostGroup> host_peers_;
+};
+
+/// Joins the job, runs `program`, waits for all ranks and returns the exit status. Call it once, from `main`, before
+/// any thread starts. Without a launcher the job is this process alone, and MPI is never started.
+///
+/// The status is what `program` returned; or, if it threw on any rank, 2 for an InputError and otherwise 1. The error
+/// is printed once to stderr as "windlass: MESSAGE", with the rank, role and host unless all ranks failed. Where other
+/// ranks are still at work, the job is aborted with that status.
+int run_ranks(const std::function<int(Cluster&)>& program);
+
+}  // namespace windlass

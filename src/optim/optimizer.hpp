@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/pages.hpp"
+#include "base/range.hpp"
+#include "optim/gradient_sum.hpp"
+#include "optim/rules.hpp"
+#include "optim/settings.hpp"
+
+namespace windlass {
+
+/// The scalars of step `step`, counted from 0, with no clipping.
+StepScalars step_scalars(const OptimizerSettings& settings, std::int64_t step);
+
+/// Updates one range of the weight arena on the host, and holds that range's history.
+class Optimizer {
+ public:
+  /// `segments` are ascending and disjoint, and may reach beyond `range`. Other weights have multipliers of 1.
+  Optimizer(UpdateRule rule, std::span<const Segment> segments, Range range);
+
+  Range range() const { return range_; }
+
+  /// Steps the weights of `part` by the sum of `gradients`, in one pass. `weights` and each source point at the value
+  /// for `part.begin`. The bits of the result depend on neither cuts, alignment, threads nor instruction set.
+  /// Calls on disjoint parts may run at once. Outside a parallel region, a large part is shared among OpenMP's threads.
+  void apply(const StepScalars& scalars, Range part, float* weights, GradientSources gradients);
+
+ private:
+  UpdateRule rule_;
+  Range range_;
+  std::vector<Segment> segments_;  // cover range_ exactly
+  Pages first_history_;
+  Pages second_history_;
+};
+
+}  // namespace windlass
