@@ -12,10 +12,10 @@
 namespace windlass::testing {
 namespace {
 
-constexpr auto kSubnet = "192.0.2.0/24";  // reserved for examples, and only ever routed inside our namespaces
+constexpr auto kSubnet = "198.51.100.0/24";  // reserved for examples, and only ever routed inside our namespaces
 
 // Stands in for ssh: `enter HOST COMMAND...`. Its settings lie beside it, so that no path is written into it.
-constexpr auto kEnter = R"(#!/bin/sh
+constexpr auto kEnter = R"sh(#!/bin/sh
 here=$(dirname "$0")
 host=$1
 shift
@@ -24,7 +24,7 @@ exec nsenter --net="/run/netns/$(basename "$here")-$host" unshare --uts --mount 
   mount --bind "$1/hosts" /etc/hosts
   mount -t tmpfs -o size="$(cat "$1/shm-size")" tmpfs /dev/shm
   exec sh -c "$3"' sh "$here" "$host" "$*"
-)";
+)sh";
 
 // The launcher's daemons look names up too.
 constexpr auto kLaunch = R"(mount --bind "$0" /etc/hosts && hostname launcher && exec "$@")";
@@ -70,12 +70,12 @@ Hosts::Hosts(const HostsOptions& options) {
   const std::string prefix = folder_.path().filename();
   const std::string hub = namespaces_.emplace_back(prefix + "-launcher").name();
   must_run({"ip", "-n", hub, "link", "add", "bridge0", "type", "bridge"});
-  bring_up(hub, "bridge0", "192.0.2.254");
+  bring_up(hub, "bridge0", "198.51.100.254");
 
-  std::string names = "127.0.0.1 localhost\n192.0.2.254 launcher\n";
+  std::string names = "127.0.0.1 localhost\n198.51.100.254 launcher\n";
   for (int host = 0; host < options.count; ++host) {
     const auto name = fmt::format("host{}", host);
-    const auto address = fmt::format("192.0.2.{}", host + 1);
+    const auto address = fmt::format("198.51.100.{}", host + 1);
     const std::string space = namespaces_.emplace_back(fmt::format("{}-{}", prefix, name)).name();
     must_run({"ip", "-n", hub, "link", "add", name, "type", "veth", "peer", "name", "eth0", "netns", space});
     must_run({"ip", "-n", hub, "link", "set", name, "master", "bridge0", "up"});
@@ -97,9 +97,8 @@ Command Hosts::on_ranks(const std::vector<int>& ranks, Command program) const {
     if (ranks[host] > 0) slots.push_back(fmt::format("host{}:{}", host, ranks[host]));
   }
   program.argv.insert(program.argv.begin(), {"--host", fmt::to_string(fmt::join(slots, ","))});
-  program.environment.insert({{"PRTE_MCA_plm_ssh_agent", folder_ / "enter"},
+  program.environment.insert({{"PRTE_MCA_plm_ssh_agent", (folder_ / "enter").string()},
                               {"PRTE_MCA_plm_ssh_no_tree_spawn", "1"},
-                              {"PRTE_MCA_oob_tcp_if_include", kSubnet},
                               {"PRTE_MCA_prte_if_include", kSubnet},
                               {"OMPI_MCA_btl", "self,sm,tcp"},
                               {"OMPI_MCA_btl_tcp_if_include", kSubnet},

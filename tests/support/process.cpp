@@ -90,10 +90,8 @@ Command on_ranks(int ranks, Command program) {
   program.argv.insert(program.argv.begin(), {WINDLASS_MPIEXEC, "-n", std::to_string(ranks)});
   program.environment.insert({{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
                               {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
-                              {"PRTE_MCA_rmaps_default_mapping_policy", "slot:oversubscribe"},
-                              {"PRTE_MCA_hwloc_default_binding_policy", "none"},
-                              {"PRTE_MCA_oob_tcp_if_include", "lo"},
-                              {"PRTE_MCA_prte_if_include", "lo"},
+                              {"PRTE_MCA_mapby", "slot:oversubscribe"},
+                              {"PRTE_MCA_bindto", "none"},
                               {"OMPI_MCA_pml", "ob1"},
                               {"OMPI_MCA_btl", "self,sm"},
                               {"OMPI_MCA_osc", "sm,rdma"}});

@@ -29,7 +29,7 @@ std::ostream& operator<<(std::ostream& stream, const Outcome& outcome);
 /// Runs a command to its end, with no input, in a process group of its own that is killed if time runs out.
 Outcome run(const Command& command);
 
-/// `program` as `ranks` unbound ranks on this host, over shared memory and loopback. Its own environment wins over
+/// `program` as `ranks` unbound ranks on this host, which talk through shared memory. Its own environment wins over
 /// these settings.
 Command on_ranks(int ranks, Command program);
 
