@@ -1,0 +1,17 @@
+find_package(Protobuf CONFIG REQUIRED)
+
+# A library of its own, so that generated code is not held to our warnings.
+add_library(windlass_schemas STATIC caffe/caffemodel.proto caffe/prototxt.proto)
+protobuf_generate(TARGET windlass_schemas APPEND_PATH PROTOC_OUT_DIR ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(windlass_schemas SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(windlass_schemas PRIVATE -w -O1)
+target_link_libraries(windlass_schemas PUBLIC protobuf::libprotobuf)
+
+windlass_library(formats
+  SOURCES caffe/caffe_model.cpp caffe/caffemodel.cpp caffe/layer.cpp caffe/layer_options.cpp caffe/loss_layers.cpp
+    caffe/lowering.cpp caffe/net_definition.cpp caffe/plain_layers.cpp caffe/prototxt.cpp caffe/solver.cpp
+    caffe/weighted_layers.cpp
+  PUBLIC windlass_graph
+  PRIVATE windlass_schemas windlass_storage)
+# Nothing here runs inside a step, so a quick build counts for more than quick code.
+target_compile_options(windlass_formats PRIVATE -O1)

@@ -1,0 +1,106 @@
+#include "formats/caffe/layer.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace windlass::caffe {
+namespace {
+
+/// Of the entries that share a parameter, any may give a multiplier, and those that do must agree.
+float multiplier(const Block& param, const SharedParams& shared, const char* field) {
+  std::optional<float> value = param.given<float>(field);
+  const auto [first, last] = shared.equal_range(param.text("name"));
+  for (auto sharer = first; sharer != last; ++sharer) {
+    const Block& other = sharer->second;
+    if (!other.has(field)) continue;
+    if (value && *value != other.real(field)) {
+      other.refuse_at(field, "the shared parameter {} has both {} and {} as its {}", sharer->first, *value,
+                      other.real(field), field);
+    }
+    value = other.real(field);
+  }
+  return value.value_or(1);
+}
+
+std::string create(Assembly& assembly, Parameter parameter, const std::optional<Block>& param) {
+  BlobRegistry& registry = assembly.registry;
+  if (param && parameter.kind == Parameter::Kind::trained) {
+    parameter.rate_multiplier = multiplier(*param, assembly.shared_params, "lr_mult");
+    parameter.decay_multiplier = multiplier(*param, assembly.shared_params, "decay_mult");
+  }
+  if (parameter.rate_multiplier == 0 || registry.training_is_bound) parameter.kind = Parameter::Kind::frozen;
+  return registry.table.add(std::move(parameter)).name;
+}
+
+}  // namespace
+
+TensorId Layer::apply(Op op, std::vector<TensorId> inputs) const {
+  return graph().apply(std::move(op), std::move(inputs), name);
+}
+
+TensorId Layer::reshape(TensorId x, const Shape& wanted) const {
+  return shape(x) == wanted ? x : apply(op::Reshape{wanted}, {x});
+}
+
+TensorId Layer::stop_gradient(TensorId x) const {
+  return apply(op::Reshape{.shape = shape(x), .stops_gradient = true}, {x});
+}
+
+int Layer::axis(const Block& options, std::string_view field) const {
+  const Shape x = shape(bottoms.front());
+  const auto rank = std::ssize(x);
+  const auto given = options.integer(field);
+  if (given < -rank || given >= rank) options.refuse_at(field, "the input {} has no axis {}", to_string(x), given);
+  return static_cast<int>(given < 0 ? given + rank : given);
+}
+
+int Layer::sample_axis(const Block& options) const {
+  const int found = axis(options);
+  if (found == 0) options.refuse_at("axis", "this layer cannot work along the batch axis, which workers divide");
+  return found;
+}
+
+TensorId Layer::parameter(const Shape& blob_shape, const Filler& filler, Parameter::Kind kind) {
+  BlobRegistry& registry = assembly.registry;
+  const auto index = blobs.size();
+  std::optional<Block> param;
+  if (std::cmp_less(index, block.count("param"))) param = block.get<Block>("param", static_cast<int>(index));
+  const std::string shared_name = param ? param->text("name") : "";
+
+  std::string found;
+  if (const LayerBlobs* known = registry.find(name)) {
+    if (index >= known->blobs.size()) refuse("the layer has more blobs than it has in the other phase");
+    found = known->blobs[index].parameter;
+  } else if (const auto sharer = registry.shared.find(shared_name); sharer != registry.shared.end()) {
+    found = sharer->second;
+  } else {
+    found = create(assembly, {fmt::format("{}/{}", name, index), blob_shape, kind, filler}, param);
+  }
+  if (!shared_name.empty()) registry.shared.emplace(shared_name, found);
+
+  const Parameter& stored = *registry.table.find(found);
+  const bool permissive = param && param->text("share_mode") == "PERMISSIVE";
+  if (permissive ? stored.count() != element_count(blob_shape) : stored.shape != blob_shape) {
+    refuse("blob {} would be {} here, but it is shared with {}, which is {}", index, to_string(blob_shape), found,
+           to_string(stored.shape));
+  }
+  if (kind == Parameter::Kind::running && stored.kind != kind) {
+    refuse("blob {} holds running statistics, but it is shared with {}, which does not", index, found);
+  }
+  blobs.push_back({found, blob_shape});
+  return reshape(graph().parameter(stored), blob_shape);
+}
+
+TensorId Layer::learned(const Shape& blob_shape, const Block& filler) {
+  return parameter(blob_shape, read_filler(filler, blob_shape));
+}
+
+const LayerType* find_layer_type(std::string_view name) {
+  for (const auto types : {weighted_layers(), plain_layers(), loss_layers()}) {
+    const auto found = std::ranges::find(types, name, &LayerType::name);
+    if (found != types.end()) return &*found;
+  }
+  return nullptr;
+}
+
+}  // namespace windlass::caffe

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/caffe/blobs.hpp"
+#include "formats/caffe/prototxt.hpp"
+#include "formats/model.hpp"
+
+namespace windlass::caffe {
+
+using Tops = std::vector<TensorId>;
+
+/// The `param` entries of a phase that have a name, by that name.
+using SharedParams = std::multimap<std::string, Block>;
+
+/// What all the layers of one phase work on while they are lowered.
+struct Assembly {
+  Net net;
+  Phase phase = Phase::train;
+  std::int64_t own_batch = 1;  // the batch size in the file
+  RandomKey key;
+  BlobRegistry& registry;
+  SharedParams shared_params;
+
+  std::int64_t batch() const { return net.graph[net.positions].count(); }
+};
+
+/// One layer while it is lowered to the graph's ops.
+struct Layer {
+  Assembly& assembly;
+  Block block;
+  std::string name;
+  Phase phase = Phase::train;  // the net's, unless the layer sets its own
+  RandomKey key;
+  std::vector<TensorId> bottoms;
+  std::vector<LayerBlobs::Blob> blobs;  // those that `parameter` has handed out
+  std::optional<Metric> metric;         // set by a layer whose first top is a loss or a score
+
+  Graph& graph() const { return assembly.net.graph; }
+  Shape shape(TensorId x) const { return graph()[x].shape; }
+  TensorId apply(Op op, std::vector<TensorId> inputs) const;
+
+  /// Adds no node if x has that shape already.
+  TensorId reshape(TensorId x, const Shape& wanted) const;
+  TensorId stop_gradient(TensorId x) const;
+
+  /// The axis of the first bottom that `field` names, counting from the end if it is negative.
+  int axis(const Block& options, std::string_view field = "axis") const;
+
+  /// The same, refusing the batch axis: the result would depend on how workers divide the batch.
+  int sample_axis(const Block& options) const;
+
+  /// The layer's next blob.
+  TensorId parameter(const Shape& blob_shape, const Filler& filler, Parameter::Kind kind = Parameter::Kind::trained);
+
+  /// The same, for a trained blob with a filler block.
+  TensorId learned(const Shape& blob_shape, const Block& filler);
+};
+
+struct LayerType {
+  struct Count {
+    int least = 1;
+    int most = 1;
+  };
+  std::string_view name;
+  Tops (*lower)(Layer&) = nullptr;
+  Count bottoms;
+  Count tops;
+};
+
+inline constexpr int kAnyNumber = 1 << 16;
+
+std::span<const LayerType> weighted_layers();
+std::span<const LayerType> plain_layers();
+std::span<const LayerType> loss_layers();
+
+/// Null for the data and input layers, and for a type that we lack.
+const LayerType* find_layer_type(std::string_view name);
+
+/// Reads a filler block for a blob of this shape.
+Filler read_filler(const Block& filler, const Shape& shape);
+
+/// The kernel, stride and padding of a convolution or pooling block. A kernel that the block omits is `otherwise`.
+op::Window read_window(const Block& options, const Shape& input, const std::optional<Shape>& otherwise = {});
+
+/// `field`, given once or once per axis, for each of `axes` axes.
+Shape per_axis(const Block& options, std::string_view field, std::size_t axes, std::int64_t otherwise);
+
+/// A data layer's top for this feed: floats, with `transform` (a transform_param) applied if there is one.
+TensorId preprocess(const Layer& layer, TensorId feed, const std::optional<Block>& transform);
+
+}  // namespace windlass::caffe
