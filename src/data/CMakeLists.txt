@@ -1,0 +1,16 @@
+find_package(HDF5 REQUIRED COMPONENTS C)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_path(LMDB_INCLUDE_DIR lmdb.h REQUIRED)
+find_library(LMDB_LIBRARY lmdb REQUIRED)
+add_library(lmdb::lmdb UNKNOWN IMPORTED GLOBAL)
+set_target_properties(lmdb::lmdb PROPERTIES
+  IMPORTED_LOCATION ${LMDB_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${LMDB_INCLUDE_DIR})
+
+windlass_library(data
+  SOURCES
+    batch.cpp block_cache.cpp blocking.cpp cifar_dataset.cpp convert.cpp data_files.cpp dataset.cpp datum.cpp
+    hdf5_calls.cpp hdf5_dataset.cpp hdf5_file.cpp hdf5_writer.cpp idx_dataset.cpp lmdb_dataset.cpp lmdb_file.cpp
+    lmdb_writer.cpp loader.cpp sample_order.cpp schedule.cpp summary.cpp
+  PUBLIC windlass_base windlass_storage Threads::Threads
+  PRIVATE HDF5::HDF5 lmdb::lmdb ZLIB::ZLIB)

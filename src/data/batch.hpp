@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -45,5 +46,8 @@ class Batch {
   std::vector<std::int64_t> positions_;
   std::vector<std::int64_t> samples_;
 };
+
+/// Reads all of `data` in file order, in batches of a few megabytes. All but the last hold a multiple of `grain` rows.
+void for_each_batch(const Dataset& data, std::int64_t grain, const std::function<void(const Batch&)>& visit);
 
 }  // namespace windlass

@@ -27,7 +27,7 @@ class Dataset {
   /// Fills `arrays[f]` with field f of `samples`, one after another. Throws InputError for damaged data.
   virtual void read(std::span<const std::int64_t> samples, std::span<std::byte* const> arrays) const = 0;
 
-  /// Names a sample in a message: "train.h5: row 7" or "train_lmdb: key 00000007".
+  /// Names a sample in a message: `train.h5: row 7` or `train_lmdb: key "00000007"`.
   virtual std::string locate(std::int64_t sample) const = 0;
 
   /// The groups of rows that are cheap to read together.
@@ -54,6 +54,9 @@ struct ReaderOptions {
   /// The most decoded HDF5 data that a host keeps for one source. It never changes the order of samples.
   std::int64_t cache_bytes = kWindowBytes * 3 / 2;
 };
+
+/// For one pass in file order, which needs to keep only the current block.
+inline constexpr ReaderOptions kSinglePass{.cache_bytes = 0};
 
 /// Collective over `host`, which must outlive the result and is not called again.
 /// Unsigned bytes stay u8, and every other number becomes f32. So do labels: a Datum's, an HDF5 dataset with one value

@@ -1,0 +1,115 @@
+#include "data/dataset.hpp"
+
+#include <algorithm>
+#include <sstream>
+
+#include "base/fail.hpp"
+#include "data/data_files.hpp"
+#include "data/host_sharing.hpp"
+#include "data/readers.hpp"
+
+namespace windlass {
+namespace {
+
+constexpr std::int64_t kMaxFieldElements = std::int64_t{1} << 32;
+constexpr std::int64_t kMaxDatasetBytes = std::int64_t{1} << 50;
+
+class ZippedDataset final : public Dataset {
+ public:
+  explicit ZippedDataset(std::vector<std::unique_ptr<Dataset>> parts) : parts_(std::move(parts)) {
+    for (const auto& part : parts_) fields_.insert(fields_.end(), part->fields().begin(), part->fields().end());
+  }
+
+  std::int64_t size() const override { return parts_.front()->size(); }
+  const std::vector<Field>& fields() const override { return fields_; }
+
+  void read(std::span<const std::int64_t> samples, std::span<std::byte* const> arrays) const override {
+    for (const auto& part : parts_) {
+      part->read(samples, arrays.first(part->fields().size()));
+      arrays = arrays.subspan(part->fields().size());
+    }
+  }
+
+  std::string locate(std::int64_t sample) const override {
+    std::string places;
+    for (const auto& part : parts_) places += (places.empty() ? "" : " and ") + part->locate(sample);
+    return places;
+  }
+
+  Blocking blocking() const override {
+    return (*std::ranges::max_element(parts_, {}, [](const auto& part) { return part->sample_bytes(); }))->blocking();
+  }
+
+  std::int64_t chunks_read() const override {
+    std::int64_t chunks = 0;
+    for (const auto& part : parts_) chunks += part->chunks_read();
+    return chunks;
+  }
+
+ private:
+  std::vector<std::unique_ptr<Dataset>> parts_;
+  std::vector<Field> fields_;
+};
+
+/// One member searches, which spares the file system and makes all agree.
+DataFiles find_once(const std::vector<std::string>& locations, HostGroup& host) {
+  std::string packed;
+  host.once([&] {
+    const auto files = find_data_files(locations);
+    packed = static_cast<char>(files.format);
+    for (const auto& path : files.paths) packed += path + '\0';
+  });
+  const auto shared = share_from_first(host, packed);
+  DataFiles files{static_cast<DataFormat>(shared.front())};
+  std::istringstream paths(std::string(shared.begin() + 1, shared.end()));
+  for (std::string path; std::getline(paths, path, '\0');) files.paths.push_back(path);
+  return files;
+}
+
+}  // namespace
+
+std::int64_t Dataset::sample_bytes() const {
+  std::size_t bytes = 0;
+  for (const auto& field : fields()) bytes += field.sample_bytes();
+  return static_cast<std::int64_t>(bytes);
+}
+
+void check_data_size(const std::string& name, std::int64_t samples, const std::vector<Field>& fields) {
+  if (samples == 0) refuse("{}: holds no samples", name);
+  double bytes = 0;
+  for (const auto& field : fields) {
+    double elements = 1;
+    for (const auto extent : field.shape) elements *= static_cast<double>(extent);
+    if (!(elements >= 1 && elements <= kMaxFieldElements) ||
+        std::ranges::any_of(field.shape, [](auto extent) { return extent < 0; })) {
+      refuse("{}: '{}' has samples of shape {}; a sample must have from 1 to 2^32 values", name, field.name,
+             to_string(field.shape));
+    }
+    bytes += static_cast<double>(samples) * static_cast<double>(field.sample_bytes());
+  }
+  if (samples < 0 || bytes > kMaxDatasetBytes) refuse("{}: is past the limit of 2^50 bytes for a data set", name);
+}
+
+std::unique_ptr<Dataset> open_dataset(const DataSource& source, HostGroup& host, const ReaderOptions& options) {
+  const auto files = find_once(source.locations, host);
+  return files.format == DataFormat::lmdb ? open_lmdb(files.paths, source.fields, host)
+                                          : open_hdf5(files.paths, source.fields, host, options);
+}
+
+std::unique_ptr<Dataset> open_dataset(std::span<const DataSource> sources, HostGroup& host,
+                                      const ReaderOptions& options) {
+  expect(!sources.empty(), "a data set needs a source");
+  if (sources.size() == 1) return open_dataset(sources.front(), host, options);
+  std::vector<std::unique_ptr<Dataset>> parts;
+  for (const auto& source : sources) {
+    parts.push_back(open_dataset(source, host, options));
+    if (parts.back()->size() != parts.front()->size()) {
+      refuse("{} holds {} samples but {} holds {}; data sets that are read together must be equally long",
+             name_of(sources.front().locations), parts.front()->size(), name_of(source.locations),
+             parts.back()->size());
+    }
+  }
+  return std::make_unique<ZippedDataset>(std::move(parts));
+}
+
+}  // namespace windlass

@@ -1,0 +1,194 @@
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <list>
+#include <optional>
+
+#include "base/fail.hpp"
+#include "base/portable.hpp"
+#include "data/block_cache.hpp"
+#include "data/data_files.hpp"
+#include "data/file_rows.hpp"
+#include "data/hdf5_file.hpp"
+#include "data/host_sharing.hpp"
+#include "data/readers.hpp"
+
+namespace windlass {
+namespace {
+
+constexpr std::size_t kMaxOpenFiles = 4;
+
+struct FileFacts {
+  std::int64_t rows;
+  std::int64_t chunk_rows;
+};
+
+/// What opening every file tells.
+struct Survey {
+  std::vector<FileFacts> files;
+  std::vector<ElementType> types;  // a field is u8 only if it is so in every file
+};
+
+std::vector<std::string> names_of(const std::vector<Field>& fields) {
+  std::vector<std::string> names(fields.size());
+  std::ranges::transform(fields, names.begin(), &Field::name);
+  return names;
+}
+
+Survey survey_files(const std::vector<std::string>& paths, const std::vector<std::string>& wanted) {
+  const auto lock = hdf5::lock();
+  auto fields = Hdf5File(paths.front(), wanted).fields();
+  const auto names = names_of(fields);
+  Survey survey;
+  std::int64_t rows = 0;
+  for (const auto& path : paths) {
+    const Hdf5File file(path, names);
+    for (std::size_t i = 0; i < fields.size(); ++i) {
+      const auto& found = file.fields()[i];
+      if (found.shape != fields[i].shape) {
+        refuse("{}: '{}' has samples of shape {}, but of {} in {}", path, found.name, to_string(found.shape),
+               to_string(fields[i].shape), paths.front());
+      }
+      if (found.type != ElementType::u8) fields[i].type = found.type;
+    }
+    survey.files.push_back({file.rows(), file.chunk_rows()});
+    rows += file.rows();
+    if (rows > 0) check_data_size(name_of(paths), rows, fields);
+  }
+  check_data_size(name_of(paths), rows, fields);
+  for (const auto& field : fields) survey.types.push_back(field.type);
+  return survey;
+}
+
+/// Reads whole blocks into the host's cache and copies samples from there, since a call to HDF5 costs as much as
+/// copying a hundred small samples. A block holds each field's rows in turn.
+class Hdf5Dataset final : public Dataset {
+ public:
+  Hdf5Dataset(std::vector<std::string> paths, std::vector<std::string> names, HostGroup& host,
+              const ReaderOptions& options)
+      : paths_(std::move(paths)), names_(std::move(names)) {
+    Survey survey;
+    host.once([&] { survey = survey_files(paths_, names_); });
+    std::int64_t chunk_rows = 0;
+    for (const auto& file : share_from_first(host, survey.files)) {
+      rows_.add_file(file.rows);
+      chunk_rows = std::max(chunk_rows, file.chunk_rows);
+    }
+    define_fields(share_from_first(host, survey.types));
+    blocking_ = choose_blocking(size(), sample_bytes(), chunk_rows);
+    make_cache(host, options.cache_bytes);
+  }
+
+  std::int64_t size() const override { return rows_.total(); }
+  const std::vector<Field>& fields() const override { return fields_; }
+  Blocking blocking() const override { return blocking_; }
+  std::int64_t chunks_read() const override { return chunks_read_; }
+
+  std::string locate(std::int64_t sample) const override {
+    const auto place = rows_.find(sample);
+    return fmt::format("{}: row {}", paths_[place.file], place.row);
+  }
+
+  void read(std::span<const std::int64_t> samples, std::span<std::byte* const> arrays) const override {
+    for (std::size_t i = 0; i < samples.size();) {
+      const auto destination = [&](std::size_t field) { return arrays[field] + i * row_bytes_[field]; };
+      if (!cache_) {
+        read_files({samples[i], samples[i] + 1}, destination);
+        ++i;
+        continue;
+      }
+      const auto block = samples[i] / blocking_.block_rows;
+      const auto rows = overlap({block * blocking_.block_rows, (block + 1) * blocking_.block_rows}, {0, size()});
+      const auto fill = [&](std::byte* bytes) {
+        read_files(rows, [&](std::size_t field) { return bytes + block_offsets_[field]; });
+      };
+      cache_->with_block(block, fill, [&](const std::byte* bytes) {
+        for (; i < samples.size() && rows.begin <= samples[i] && samples[i] < rows.end; ++i) {
+          for (std::size_t field = 0; field < fields_.size(); ++field) {
+            const auto* row = bytes + block_offsets_[field] + (samples[i] - rows.begin) * row_bytes_[field];
+            std::memcpy(destination(field), row, row_bytes_[field]);
+          }
+        }
+      });
+    }
+  }
+
+ private:
+  void define_fields(std::span<const ElementType> types) {
+    const auto lock = hdf5::lock();
+    fields_ = open(0).fields();
+    names_ = names_of(fields_);
+    for (std::size_t field = 0; field < fields_.size(); ++field) {
+      fields_[field].type = types[field];
+      row_bytes_.push_back(fields_[field].sample_bytes());
+    }
+  }
+
+  void make_cache(HostGroup& host, std::int64_t cache_bytes) {
+    const bool all_fits = size() * sample_bytes() <= cache_bytes;
+    if (!all_fits && blocking_.block_rows == 1) return;  // a block would be gone before its next use
+    std::size_t block_bytes = 0;
+    for (const auto bytes : row_bytes_) {
+      block_offsets_.push_back(block_bytes);
+      block_bytes += round_up(blocking_.block_rows * bytes, sizeof(float));
+    }
+    const auto blocks = ceil_div(size(), blocking_.block_rows);
+    const auto slots = std::max<std::int64_t>(1, cache_bytes / static_cast<std::int64_t>(block_bytes));
+    cache_.emplace(host, blocks, all_fits ? blocks : slots, block_bytes);
+  }
+
+  /// Reads each field of `samples` to `destination(field)`.
+  template <typename Destination>
+  void read_files(Range samples, const Destination& destination) const {
+    const auto lock = hdf5::lock();
+    for (auto next = samples.begin; next < samples.end;) {
+      const auto place = rows_.find(next);
+      const auto count = std::min(samples.end, rows_.samples_of(place.file).end) - next;
+      const Range rows{place.row, place.row + count};
+      const auto& file = open(place.file);
+      for (std::size_t field = 0; field < fields_.size(); ++field) {
+        file.read(field, rows, fields_[field].type, destination(field) + (next - samples.begin) * row_bytes_[field]);
+      }
+      chunks_read_ += file.chunks_holding(rows);
+      next += count;
+    }
+  }
+
+  const Hdf5File& open(std::size_t index) const {
+    const auto found = std::ranges::find(open_files_, index, &OpenFile::first);
+    if (found != open_files_.end()) {
+      open_files_.splice(open_files_.begin(), open_files_, found);
+      return found->second;
+    }
+    if (open_files_.size() == kMaxOpenFiles) open_files_.pop_back();
+    Hdf5File file(paths_[index], names_);
+    const bool same_shapes =
+        fields_.empty() || std::ranges::equal(file.fields(), fields_, {}, &Field::shape, &Field::shape);
+    if (!same_shapes || file.rows() != rows_.samples_of(index).size()) {
+      refuse("{}: the file changed while it was being read", paths_[index]);
+    }
+    return open_files_.emplace_front(index, std::move(file)).second;
+  }
+
+  using OpenFile = std::pair<std::size_t, Hdf5File>;
+
+  std::vector<std::string> paths_;
+  std::vector<std::string> names_;
+  FileRows rows_;
+  std::vector<Field> fields_;
+  std::vector<std::size_t> row_bytes_;
+  std::vector<std::size_t> block_offsets_;
+  Blocking blocking_;
+  std::optional<BlockCache> cache_;
+  mutable std::list<OpenFile> open_files_;  // the latest used first; guarded by hdf5::lock()
+  mutable std::atomic<std::int64_t> chunks_read_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Dataset> open_hdf5(const std::vector<std::string>& paths, const std::vector<std::string>& fields,
+                                   HostGroup& host, const ReaderOptions& options) {
+  return std::make_unique<Hdf5Dataset>(paths, fields, host, options);
+}
+
+}  // namespace windlass

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/range.hpp"
+#include "base/shape.hpp"
+#include "data/hdf5_calls.hpp"
+
+namespace windlass {
+
+/// Some equally long datasets of one HDF5 file, open for reading. Hold hdf5::lock() around every call.
+class Hdf5File {
+ public:
+  /// With no names, takes every numeric dataset that has as many rows as the largest.
+  Hdf5File(std::string path, std::vector<std::string> names);
+
+  std::int64_t rows() const { return rows_; }
+  const std::vector<Field>& fields() const { return fields_; }
+
+  /// The most rows that a chunk of a large field spans, or 0 if none has chunks.
+  std::int64_t chunk_rows() const;
+
+  /// How many chunks of the large fields hold some of `rows`.
+  std::int64_t chunks_holding(Range rows) const;
+
+  void read(std::size_t field, Range rows, ElementType as, std::byte* into) const;
+
+ private:
+  struct Stored {
+    hdf5::Handle dataset;
+    std::int64_t chunk_rows = 0;
+    std::int64_t chunks_across = 0;  // that share those rows
+  };
+
+  std::vector<std::string> dataset_names() const;
+  std::vector<std::string> sample_dataset_names() const;
+  void add_field(const std::string& name);
+  void examine_chunks(const Field& field, Stored& stored) const;
+  void forget_chunks_of_small_fields();
+  template <typename Result>
+  Result check(Result result) const;
+
+  std::string path_;
+  hdf5::Handle file_;
+  std::int64_t rows_ = 0;
+  std::vector<Field> fields_;
+  std::vector<Stored> stored_;
+};
+
+}  // namespace windlass
