@@ -1,1 +1,4 @@
-windlass_library(graph SOURCES graph.cpp parameters.cpp shape_inference.cpp PUBLIC windlass_base)
+windlass_library(graph
+  SOURCES autodiff.cpp fusion.cpp graph.cpp layouts.cpp parameters.cpp placement.cpp plan.cpp shape_inference.cpp
+          strides.cpp
+  PUBLIC windlass_base)

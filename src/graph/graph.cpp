@@ -67,6 +67,16 @@ TensorId Graph::apply(Op op, std::vector<TensorId> inputs, const std::string& na
   return apply_all(std::move(op), std::move(inputs), name).at(0);
 }
 
+std::vector<int> count_uses(const Graph& graph) {
+  std::vector<int> uses(graph.tensors.size());
+  for (const Node& node : graph.nodes) {
+    for (const TensorId input : node.inputs) {
+      if (input != kAbsent) ++uses[input];
+    }
+  }
+  return uses;
+}
+
 TensorId sum_all(Graph& graph, TensorId x, const std::string& name) {
   const TensorId sum = graph.apply(op::Sum{Shape(graph[x].shape.size(), 1)}, {x}, name);
   return graph.apply(op::Reshape{}, {sum}, name);

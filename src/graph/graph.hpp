@@ -17,6 +17,11 @@ struct Node {
 
   TensorId input(std::size_t i) const { return i < inputs.size() ? inputs[i] : kAbsent; }
   TensorId output(std::size_t i) const { return i < outputs.size() ? outputs[i] : kAbsent; }
+
+  template <typename... Ops>
+  bool is() const {
+    return (std::holds_alternative<Ops>(op) || ...);
+  }
 };
 
 /// Nodes in the order in which they run. Every tensor is written once, and shapes are static.
@@ -41,6 +46,9 @@ struct Graph {
   /// The same, returning the first output.
   TensorId apply(Op op, std::vector<TensorId> inputs, const std::string& name);
 };
+
+/// For each tensor, how many node inputs name it.
+std::vector<int> count_uses(const Graph& graph);
 
 /// The sum of all elements of x, with an empty shape.
 TensorId sum_all(Graph& graph, TensorId x, const std::string& name);

@@ -86,6 +86,12 @@ struct Unary {
   float alpha = 0;
 };
 
+/// Reading the output, where that is enough, lets the input's memory go.
+constexpr bool derivative_reads_output(const Unary& unary) {
+  if (unary.function == UnaryFunction::relu) return unary.alpha >= 0;
+  return unary.function != UnaryFunction::square;
+}
+
 /// dy, v -> dx, where v is the forward op's input or output, as `derivative_reads_output` says.
 struct UnaryGrad {
   Unary unary;

@@ -8,6 +8,8 @@
 namespace windlass {
 
 /// A graph that is ready to run: fused, differentiated, with layouts chosen and every tensor placed.
+/// It has no Reshape nodes: those outputs share their inputs' memory. What else a back end may rely on, and must allow
+/// for, is in layouts.hpp and placement.hpp.
 struct Plan {
   Graph graph;
   std::vector<TensorId> results;  // plain layout, and intact when the run ends
@@ -18,7 +20,7 @@ struct Plan {
   std::vector<std::int64_t> finished_from;
 };
 
-/// Computes `results`.
+/// Computes `results`, and leaves running statistics as they are.
 Plan plan_inference(Graph graph, std::vector<TensorId> results);
 
 /// Computes `results`, and writes the whole gradient arena: the gradient of the sum over `losses` of loss * scale.

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "graph/graph.hpp"
+
+namespace windlass {
+
+/// Every workspace tensor starts at a multiple of this many bytes.
+inline constexpr std::int64_t kWorkspaceAlignment = 256;
+
+/// Gives every computed tensor its memory and returns the workspace's size in bytes. Removes Reshape nodes, lets
+/// gradients be computed straight into their arena, and shares memory between tensors that are not live together.
+///
+/// A node's output may take over the memory of an input of the same shape and layout that it reads for the last time:
+/// any input of Unary, UnaryGrad and Binary; Dropout's x; ConvInputGrad's addend; BatchNormGrad's dy, for daddend.
+std::int64_t place_tensors(Graph& graph, std::span<const TensorId> results);
+
+}  // namespace windlass
