@@ -1,0 +1,3 @@
+windlass_library(backend SOURCES geometry.cpp PUBLIC windlass_graph)
+
+add_subdirectory(cpu)

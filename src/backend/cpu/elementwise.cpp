@@ -1,0 +1,174 @@
+// Ops that walk strided tensors element by element. The loops are plain: the compiler vectorises them for each target.
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "backend/cpu/kernel.hpp"
+#include "backend/maths.hpp"
+#include "graph/strides.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/elementwise.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace windlass::cpu::HWY_NAMESPACE {
+namespace {
+
+/// Calls `row(offsets, length)` for each stretch of `steps` along the walk's last axis.
+template <typename Row>
+HWY_INLINE void for_each_row(const Walk& walk, Range steps, const Row& row) {
+  const std::int64_t width = walk.extents[walk.axes - 1];
+  const std::int64_t height = walk.axes > 1 ? walk.extents[walk.axes - 2] : 1;
+  const Walk::Offsets down = walk.strides[std::max(walk.axes - 2, 0)];
+  for (std::int64_t step = steps.begin; step < steps.end;) {
+    Walk::Offsets at = walk.offsets(step);
+    const std::int64_t length = std::min(width - step % width, steps.end - step);
+    const std::int64_t rows = length < width ? 1 : std::min(height - step / width % height, (steps.end - step) / width);
+    for (std::int64_t r = 0; r < rows; ++r) {
+      row(at, length);
+      for (int i = 0; i < Walk::kOperands; ++i) at.of[i] += down.of[i];
+    }
+    step += rows * length;
+  }
+}
+
+/// y = function(a, b) over a walk of (y, a, b).
+template <typename Function>
+void map(const Team& team, const Walk& walk, Function function, float* y, const float* a, const float* b) {
+  team.split(walk.count, kElementsPerThread, [&](Range steps, int) HWY_ATTR {
+    const auto [y_step, a_step, b_step] = walk.strides[walk.axes - 1].of;
+    const auto rows = [&, f = function](auto y_stride, auto a_stride, auto b_stride) HWY_ATTR {
+      for_each_row(walk, steps, [&](Walk::Offsets at, std::int64_t length) HWY_ATTR {
+      // An output may be an input's very memory, but never overlaps it at a shift.
+#pragma omp simd
+        for (std::int64_t i = 0; i < length; ++i) {
+          y[at.of[0] + i * y_stride] = f(a[at.of[1] + i * a_stride], b[at.of[2] + i * b_stride]);
+        }
+      });
+    };
+    constexpr std::integral_constant<int, 1> kDense;
+    constexpr std::integral_constant<int, 0> kRepeated;
+    if (y_step == 1 && a_step == 1 && b_step == 1) return rows(kDense, kDense, kDense);
+    if (y_step == 1 && a_step == 1 && b_step == 0) return rows(kDense, kDense, kRepeated);
+    rows(y_step, a_step, b_step);
+  });
+}
+
+constexpr auto kFirst = [](float a, float) HWY_ATTR { return a; };
+
+template <typename Function>
+Kernel map_kernel(const Site& site, Function function, TensorId y, TensorId a, TensorId b) {
+  const Graph& graph = site.graph;
+  const Walk walk = make_walk(graph[y].shape, {strides_of(graph[y]), strides_of(graph[a]), strides_of(graph[b])});
+  return {"map", [=, team = site.team](const Frame& frame) {
+            map(team, walk, function, frame.at(y), frame.at(a), frame.at(b));
+          }};
+}
+
+/// Copy, Slice and Concat: boxes of the inputs go to boxes of the output.
+Kernel copy_kernel(const Site& site) {
+  struct Box {
+    TensorId source;
+    std::int64_t from;
+    std::int64_t to;
+    Walk walk;
+  };
+  std::vector<Box> boxes;
+  const Shape y_strides = strides_of(site.output());
+  std::int64_t to = 0;
+  for (const TensorId id : site.node.inputs) {
+    const Tensor& x = site.graph[id];
+    const Shape strides = strides_of(x);
+    const auto* slice = std::get_if<op::Slice>(&site.node.op);
+    const auto* concat = std::get_if<op::Concat>(&site.node.op);
+    boxes.push_back({id, slice != nullptr ? slice->begin * strides[slice->axis] : 0, to,
+                     make_walk(concat != nullptr ? x.shape : site.output().shape, {y_strides, strides, strides})});
+    if (concat != nullptr) to += x.shape[concat->axis] * y_strides[concat->axis];
+  }
+  return {"copy", [=](const Frame& frame) {
+            for (const Box& box : boxes) {
+              const float* x = frame.at(box.source) + box.from;
+              map(site.team, box.walk, kFirst, frame.at(site.node.output(0)) + box.to, x, x);
+            }
+          }};
+}
+
+double sum_of(const float* x, std::int64_t length) {
+  double sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (std::int64_t i = 0; i < length; ++i) sum += x[i];
+  return sum;
+}
+
+/// Each thread sums its part of the input in double precision; the parts are then added in order.
+Kernel sum_kernel(const Site& site) {
+  const Walk walk = make_walk(site.input(0).shape, {strides_of(site.input(0)), strides_of(site.output())});
+  const std::int64_t outputs = site.output().count();
+  const std::int64_t grain = std::max(kElementsPerThread, 8 * outputs);
+  const int parts = site.team.parts(walk.count, grain);
+  ScratchLayout scratch;
+  const auto partials = scratch.reserve<double>(outputs, parts);
+  const auto run = [=](const Frame& frame) HWY_ATTR {
+    const float* x = frame.at(site.node.input(0));
+    site.team.split(walk.count, grain, [&](Range steps, int part) HWY_ATTR {
+      double* sums = partials.in(frame, part);
+      std::fill_n(sums, outputs, 0.0);
+      const std::int64_t stride = walk.strides[walk.axes - 1].of[1];  // the output has the input's layout: 0 or 1
+      for_each_row(walk, steps, [&](Walk::Offsets at, std::int64_t length) HWY_ATTR {
+        if (stride == 0) {
+          sums[at.of[1]] += sum_of(x + at.of[0], length);
+        } else {
+          for (std::int64_t i = 0; i < length; ++i) sums[at.of[1] + i * stride] += x[at.of[0] + i];
+        }
+      });
+    });
+    double* sums = partials.in(frame);
+    for (int part = 1; part < parts; ++part)
+      std::transform(sums, sums + outputs, partials.in(frame, part), sums, std::plus());
+    std::transform(sums, sums + outputs, frame.at(site.node.output(0)),
+                   [](double sum) { return static_cast<float>(sum); });
+  };
+  return {"sum", run, scratch.bytes()};
+}
+
+Kernel build(const Site& site) {
+  const TensorId y = site.node.output(0);
+  const TensorId a = site.node.input(0);
+  const TensorId b = site.node.input(1);
+  const auto of_two = [&](auto function) { return map_kernel(site, function, y, a, b); };
+  const auto of_one = [&](auto function) {
+    return map_kernel(site, [function](float x, float) HWY_ATTR { return function(x); }, y, a, a);
+  };
+  if (site.node.is<op::Unary>()) return maths::with_functor(site.op<op::Unary>(), of_one);
+  if (site.node.is<op::UnaryGrad>()) return maths::with_functor(site.op<op::UnaryGrad>(), of_two);
+  if (site.node.is<op::Binary>()) return maths::with_functor(site.op<op::Binary>(), of_two);
+  if (site.node.is<op::Blend>()) return map_kernel(site, maths::Blend{site.op<op::Blend>()}, a, a, b);
+  return site.node.is<op::Sum>() ? sum_kernel(site) : copy_kernel(site);
+}
+
+void add(const Team& team, const float* a, const float* b, float* y, std::int64_t count) {
+  const Walk dense{.axes = 1, .count = count, .extents = {count}, .strides = {{{1, 1, 1}}}};
+  map(team, dense, maths::Binary<op::BinaryFunction::add>(), y, a, b);
+}
+
+}  // namespace
+}  // namespace windlass::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace windlass::cpu {
+
+HWY_EXPORT(build);
+HWY_EXPORT(add);
+
+Kernel elementwise_kernel(const Site& site) { return HWY_DYNAMIC_DISPATCH(build)(site); }
+
+void add_arrays(const Team& team, const float* a, const float* b, float* y, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(add)(team, a, b, y, count);
+}
+
+}  // namespace windlass::cpu
+#endif

@@ -1,0 +1,157 @@
+#pragma once
+
+// The arithmetic of single elements, written once for every back end.
+
+#include <cfloat>
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+#include "base/portable.hpp"
+#include "base/random.hpp"
+#include "graph/ops.hpp"
+
+namespace windlass::maths {
+
+using op::BinaryFunction;
+using op::UnaryFunction;
+
+/// Passes NaN on, so that a diverged run is seen in its loss.
+WINDLASS_PORTABLE inline float relu(float x) { return x < 0 ? 0 : x; }
+
+template <UnaryFunction kFunction>
+struct Unary {
+  float alpha = 0;
+
+  WINDLASS_PORTABLE float operator()(float x) const {
+    if constexpr (kFunction == UnaryFunction::relu) return x > 0 ? x : alpha * x;
+    if constexpr (kFunction == UnaryFunction::sigmoid) return 1 / (1 + expf(-x));
+    if constexpr (kFunction == UnaryFunction::tanh) return tanhf(x);
+    if constexpr (kFunction == UnaryFunction::scale) return alpha * x;
+    if constexpr (kFunction == UnaryFunction::square) return x * x;
+    if constexpr (kFunction == UnaryFunction::inverse_sqrt) return 1 / sqrtf(x + alpha);
+    if constexpr (kFunction == UnaryFunction::reciprocal_or_zero) return x == 0 ? 0 : 1 / x;
+  }
+};
+
+/// `v` is the function's input or output, as op::derivative_reads_output says.
+template <UnaryFunction kFunction>
+struct UnaryGrad {
+  float alpha = 0;
+
+  WINDLASS_PORTABLE float operator()(float dy, [[maybe_unused]] float v) const {
+    if constexpr (kFunction == UnaryFunction::relu) return v > 0 ? dy : alpha * dy;
+    if constexpr (kFunction == UnaryFunction::sigmoid) return dy * v * (1 - v);
+    if constexpr (kFunction == UnaryFunction::tanh) return dy * (1 - v * v);
+    if constexpr (kFunction == UnaryFunction::scale) return dy * alpha;
+    if constexpr (kFunction == UnaryFunction::square) return dy * 2 * v;
+    if constexpr (kFunction == UnaryFunction::inverse_sqrt) return dy * -0.5F * v * v * v;
+    if constexpr (kFunction == UnaryFunction::reciprocal_or_zero) return -dy * v * v;
+  }
+};
+
+template <BinaryFunction kFunction>
+struct Binary {
+  WINDLASS_PORTABLE float operator()(float a, float b) const {
+    if constexpr (kFunction == BinaryFunction::add) return a + b;
+    if constexpr (kFunction == BinaryFunction::subtract) return a - b;
+    if constexpr (kFunction == BinaryFunction::multiply) return a * b;
+    if constexpr (kFunction == BinaryFunction::max) return a > b ? a : b;
+    if constexpr (kFunction == BinaryFunction::greater) return a > b ? 1 : 0;
+  }
+};
+
+struct Blend {
+  op::Blend blend;
+  WINDLASS_PORTABLE float operator()(float buffer, float value) const {
+    return blend.decay * buffer + blend.gain * value;
+  }
+};
+
+/// Calls `use` with `value` as a compile-time constant; `kLast` is its enumeration's last value.
+template <auto kLast, typename Use>
+auto with_constant(decltype(kLast) value, const Use& use) {
+  if constexpr (static_cast<int>(kLast) > 0) {
+    if (value != kLast) return with_constant<static_cast<decltype(kLast)>(static_cast<int>(kLast) - 1)>(value, use);
+  }
+  return use(std::integral_constant<decltype(kLast), kLast>());
+}
+
+// Each calls `use` with the op's functor.
+
+template <typename Use>
+auto with_functor(const op::Unary& unary, const Use& use) {
+  return with_constant<UnaryFunction::reciprocal_or_zero>(
+      unary.function, [&](auto function) { return use(Unary<decltype(function)::value>{unary.alpha}); });
+}
+
+template <typename Use>
+auto with_functor(const op::UnaryGrad& grad, const Use& use) {
+  return with_constant<UnaryFunction::reciprocal_or_zero>(
+      grad.unary.function, [&](auto function) { return use(UnaryGrad<decltype(function)::value>{grad.unary.alpha}); });
+}
+
+template <typename Use>
+auto with_functor(const op::Binary& binary, const Use& use) {
+  return with_constant<BinaryFunction::greater>(
+      binary.function, [&](auto function) { return use(Binary<decltype(function)::value>{}); });
+}
+
+/// Dropout for the sample at one position of the stream.
+class DropoutMask {
+ public:
+  WINDLASS_PORTABLE DropoutMask(const op::Dropout& dropout, std::int64_t position)
+      : key_(dropout.key.fork(position)), ratio_(dropout.ratio), gain_(1 / (1 - dropout.ratio)) {}
+
+  /// What the element with this row-major index in its sample is multiplied by.
+  WINDLASS_PORTABLE float operator()(std::uint32_t index) const { return key_.unit(index) < ratio_ ? 0 : gain_; }
+
+ private:
+  RandomKey key_;
+  float ratio_;
+  float gain_;
+};
+
+/// The class that a label names, or one of these.
+inline constexpr std::int64_t kIgnoredLabel = -1;
+inline constexpr std::int64_t kInvalidLabel = -2;
+
+/// Scores seen as [outer, classes, inner], with one label for each of the outer * inner places.
+struct ClassScores {
+  std::int64_t places = 0;
+  std::int64_t classes = 0;
+  std::int64_t inner = 0;  // also the distance between one place's scores
+  bool ignores = false;
+  float ignored_label = 0;
+
+  WINDLASS_PORTABLE std::int64_t first_score(std::int64_t place) const {
+    return place / inner * classes * inner + place % inner;
+  }
+
+  WINDLASS_PORTABLE std::int64_t class_of(float label) const {
+    if (ignores && label == ignored_label) return kIgnoredLabel;
+    return label >= 0 && label < static_cast<float>(classes) ? static_cast<std::int64_t>(label) : kInvalidLabel;
+  }
+
+  WINDLASS_PORTABLE float loss(const float* probabilities, std::int64_t place, float label) const {
+    const auto truth = class_of(label);
+    if (truth < 0) return truth == kIgnoredLabel ? 0 : NAN;
+    const float p = probabilities[first_score(place) + truth * inner];
+    return -logf(p < FLT_MIN ? FLT_MIN : p);
+  }
+
+  WINDLASS_PORTABLE static float loss_gradient(float probability, std::int64_t this_class, std::int64_t truth) {
+    return truth == kIgnoredLabel ? 0 : probability - (this_class == truth ? 1.0F : 0.0F);
+  }
+
+  WINDLASS_PORTABLE bool in_top(std::int64_t k, const float* scores, std::int64_t place, float label) const {
+    const auto truth = class_of(label);
+    if (truth < 0) return false;
+    const float* own = scores + first_score(place);
+    std::int64_t not_below = 0;  // counts the true class too, and NaN
+    for (std::int64_t c = 0; c < classes; ++c) not_below += own[c * inner] < own[truth * inner] ? 0 : 1;
+    return not_below <= k;
+  }
+};
+
+}  // namespace windlass::maths
