@@ -1,0 +1,1 @@
+windlass_test(base SOURCES base_test.cpp)
