@@ -17,14 +17,17 @@ function(windlass_test name)
   if(NOT arg_LABEL)
     set(arg_LABEL unit)
   endif()
+  # Tests that launch ranks count as several, so that a parallel CTest does not starve them.
+  set(processors 4)
+  if(arg_LABEL STREQUAL unit)
+    set(processors 1)
+    add_dependencies(unit_tests ${name}_tests)
+  endif()
   add_executable(${name}_tests ${arg_SOURCES})
   target_link_libraries(${name}_tests PRIVATE ${arg_LIBRARIES} windlass_test_support GTest::gmock_main)
   gtest_discover_tests(${name}_tests
     DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-    PROPERTIES LABELS ${arg_LABEL} TIMEOUT 300 ENVIRONMENT RC_PARAMS=seed=1)
-  if(arg_LABEL STREQUAL unit)
-    add_dependencies(unit_tests ${name}_tests)
-  endif()
+    PROPERTIES LABELS ${arg_LABEL} PROCESSORS ${processors} TIMEOUT 300 ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()
 add_custom_target(unit_tests)
 

@@ -7,7 +7,7 @@ mkdir bin
 for tool in bash cat chmod curl dirname flock grep mkdir mktemp mv rm sed sha256sum sleep tail touch uname wget; do
   if path=$(type -P "$tool"); then ln -s "$path" bin; fi
 done
-cp "$root"/cmake/{environment,fetch-micromamba} .
+cp "$root"/cmake/{conda,environment,fetch-micromamba} .
 echo 'dependencies: [zlib]' >spec.yml
 mirror=file://$scratch/no-mirror
 
@@ -19,6 +19,7 @@ set_up() {
 installer() {
   cat >"$1" <<END
 #!/usr/bin/env bash
+[[ \$1 != --version ]] || exit 0
 [[ "\$1 \$2 \$3 \$5 \$6" == 'env create -p -f spec.yml' ]] || exit 9
 echo "\${0##*/}" >>"$scratch/calls"
 mkdir "\$4" || exit

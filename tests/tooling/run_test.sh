@@ -61,7 +61,7 @@ test_mpirun_takes_more_ranks_than_cores_and_keeps_the_fabric() {
   (($(grep -cx rank <<<"$output") == ranks)) || fail "expected $ranks ranks: $output"
   fails ./run printenv OMPI_MCA_pml OMPI_MCA_btl OMPI_MCA_osc
   says_only ''
-  SLURM_JOB_ID=1 fails ./run printenv PRTE_MCA_rmaps_default_mapping_policy
+  SLURM_JOB_ID=1 fails ./run printenv PRTE_MCA_mapby
 }
 
 "$1"
