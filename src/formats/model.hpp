@@ -14,7 +14,7 @@ namespace windlass {
 enum class Phase : std::uint8_t { train, test };
 
 /// One data set that a phase reads.
-struct DataSource {
+struct NetSource {
   std::string place;                // "net.prototxt:12: mnist", to start a message with
   std::string path;                 // ready to open; empty if the net names none, and the user must
   std::vector<std::string> fields;  // the names of the fields to read
@@ -51,7 +51,7 @@ class Model {
   virtual std::string name() const = 0;
 
   /// Never empty, and nearly always just one. Sample i of the phase is sample i of each source.
-  virtual std::vector<DataSource> sources(Phase phase) const = 0;
+  virtual std::vector<NetSource> sources(Phase phase) const = 0;
 
   /// Gives a phase the fields of all its sources, in their order, and adds its parameters to the table.
   /// Bind a phase at most once, and training, if at all, before testing.

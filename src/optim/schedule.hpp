@@ -8,7 +8,7 @@
 
 namespace windlass {
 
-/// A Schedule as plain data that a device can evaluate. `step_values` points into the memory of whoever calls it.
+/// A RateSchedule as plain data that a device can evaluate. `step_values` points into the memory of whoever calls it.
 struct RateCurve {
   RatePolicy policy;
   double base_rate;
@@ -55,7 +55,7 @@ struct RateCurve {
   }
 };
 
-inline RateCurve curve_of(const Schedule& schedule) {
+inline RateCurve curve_of(const RateSchedule& schedule) {
   return {.policy = schedule.policy,
           .base_rate = schedule.base_rate,
           .gamma = schedule.gamma,
@@ -67,6 +67,6 @@ inline RateCurve curve_of(const Schedule& schedule) {
 }
 
 /// The rate of step `step`, counted from 0.
-inline double learning_rate(const Schedule& schedule, std::int64_t step) { return curve_of(schedule)(step); }
+inline double learning_rate(const RateSchedule& schedule, std::int64_t step) { return curve_of(schedule)(step); }
 
 }  // namespace windlass

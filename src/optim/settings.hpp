@@ -14,7 +14,7 @@ enum class UpdateRule : std::uint8_t { sgd, nesterov, adagrad, rmsprop, adadelta
 /// Caffe's seven `lr_policy` values.
 enum class RatePolicy : std::uint8_t { fixed, step, exp, inv, multistep, poly, sigmoid };
 
-struct Schedule {
+struct RateSchedule {
   RatePolicy policy = RatePolicy::fixed;
   double base_rate = 0.01;
   double gamma = 0;
@@ -26,7 +26,7 @@ struct Schedule {
 
 struct OptimizerSettings {
   UpdateRule rule = UpdateRule::sgd;
-  Schedule schedule;
+  RateSchedule schedule;
   float momentum = 0;
   float momentum2 = 0.999F;
   float rms_decay = 0.99F;

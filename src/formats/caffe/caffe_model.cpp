@@ -24,8 +24,8 @@ class CaffeModel final : public Model {
 
   std::string name() const override { return train_.definition.net.text("name"); }
 
-  std::vector<DataSource> sources(Phase phase) const override {
-    std::vector<DataSource> found;
+  std::vector<NetSource> sources(Phase phase) const override {
+    std::vector<NetSource> found;
     for (const Source& source : of(phase).definition.sources) found.push_back(source.data);
     return found;
   }

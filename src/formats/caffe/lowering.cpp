@@ -215,7 +215,7 @@ Lowered lower(const NetDefinition& definition, std::span<const Field> fields, st
       if (!param.text("name").empty()) shared.emplace(param.text("name"), param);
     }
   }
-  const DataSource& first = definition.sources.front().data;
+  const NetSource& first = definition.sources.front().data;
   Net net = at_place(first.place, [&] { return Net(fields, batch); });
   Assembler assembler({std::move(net), definition.phase, first.batch, key, registry, std::move(shared)});
   for (const Source& source : definition.sources) at_place(source.data.place, [&] { assembler.add_source(source); });

@@ -74,7 +74,7 @@ void check_source_layer(const Block& layer) {
 }
 
 /// Adds inputs of these shapes, each starting with the batch, to `inputs`.
-void declare(DataSource& inputs, const Block& block, const char* names_field, std::vector<Shape> shapes) {
+void declare(NetSource& inputs, const Block& block, const char* names_field, std::vector<Shape> shapes) {
   const auto names = block.all<std::string>(names_field);
   if (shapes.size() == 1) shapes.resize(names.size(), Shape(shapes.front()));
   if (shapes.size() != names.size()) {
@@ -147,7 +147,7 @@ NetDefinition read_net(const NetSpec& spec, Phase phase) {
   for (const auto& stage : own_state.all<std::string>("stage")) state.stages.insert(stage);
 
   NetDefinition definition{net, phase};
-  DataSource inputs;
+  NetSource inputs;
   declare(inputs, net, "input", legacy_input_shapes(net));
   for (const Block& layer : net.all<Block>("layer")) {
     if (!state.keeps(layer)) continue;
@@ -165,7 +165,7 @@ NetDefinition read_net(const NetSpec& spec, Phase phase) {
   }
   if (!inputs.fields.empty()) definition.sources.push_back({inputs, net});
   for (const Source& source : definition.sources) {
-    const DataSource& first = definition.sources.front().data;
+    const NetSource& first = definition.sources.front().data;
     if (source.data.batch != first.batch) {
       refuse("{}: the batch is {}, but it is {} at {}", source.data.place, source.data.batch, first.batch, first.place);
     }

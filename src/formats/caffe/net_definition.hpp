@@ -10,7 +10,7 @@ namespace windlass::caffe {
 
 /// The tops of one data layer, or those of all the inputs that a net declares.
 struct Source {
-  DataSource data;
+  NetSource data;
   Block layer;  // the net itself for declared inputs
 };
 

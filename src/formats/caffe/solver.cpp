@@ -41,7 +41,7 @@ float fraction(const Block& solver, const char* field) {
   return value;
 }
 
-Schedule read_schedule(const Block& solver) {
+RateSchedule read_schedule(const Block& solver) {
   for (const char* field : {"base_lr", "lr_policy"}) {
     if (!solver.has(field)) solver.refuse_at(field, "{} is missing", field);
   }
