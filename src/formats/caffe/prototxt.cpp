@@ -32,6 +32,14 @@ struct Complaints : pb::io::ErrorCollector {
   std::string unknown_field;
 };
 
+std::string read_text(const std::string& path) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  std::string text = storage::read_file(path, kMaxBytes);
+  if (text.find('\0') != std::string::npos) refuse("{}: this is not UTF-8 text; it may be binary, or UTF-16", path);
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  return text;
+}
+
 struct Document {
   std::string path;
   std::unique_ptr<pb::Message> root;
@@ -85,8 +93,7 @@ Block Block::read(const std::string& path, FileKind kind) {
   parser.WriteLocationsTo(&document->lines);
   parser.AllowUnknownField(true);
   parser.SetRecursionLimit(kMaxNesting);
-  // The tokenizer skips a byte-order mark, and takes a carriage return for white space.
-  if (!parser.ParseFromString(storage::read_file(path, kMaxBytes), document->root.get())) {
+  if (!parser.ParseFromString(read_text(path), document->root.get())) {
     refuse("{}:{}", path, document->complaints.error);
   }
   return Block(std::make_shared<const View>(View{document, document->root.get(), &document->lines}));

@@ -1,0 +1,117 @@
+#include "formats/net_files.hpp"
+
+namespace windlass::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+class CaffeRefusals : public NetFiles {
+ protected:
+  /// The layers start on line 2.
+  std::string of(const std::string& layers) const {
+    return refusal([&] { bound(layers); });
+  }
+
+  std::string of_layer(std::string_view type, std::string_view rest) const {
+    return of(layer("x", type, "data", rest));
+  }
+};
+
+TEST_F(CaffeRefusals, BadTextIsRefusedWithItsLine) {
+  EXPECT_THAT(of("\r\nlayer { name: x }"), HasSubstr("net.prototxt:3: Expected string"));
+  EXPECT_THAT(of("layer {\n"), HasSubstr("net.prototxt:3: "));
+  EXPECT_THAT(of("name: 'a'\nname: 'b'"), HasSubstr("net.prototxt:3: Non-repeated field \"name\""));
+  EXPECT_THAT(of_layer("ReLU", "\nrelu_param { slope: 1 }"), ::testing::ContainsRegex("prototxt:3: .*\"slope\""));
+  EXPECT_THAT(of_layer("ReLU", "relu_param {\nnegative_slope: nan }"),
+              HasSubstr(":3: x: negative_slope must be a finite"));
+  EXPECT_THAT(refusal([&] { load(std::string("\xFF\xFEn\0a\0", 6)); }), HasSubstr("net.prototxt: this is not UTF-8"));
+  EXPECT_THAT(refusal([&] { load(""); }), HasSubstr("net.prototxt: the net has no Data"));
+  EXPECT_THAT(refusal([&] { load_net(folder_ / "absent"); }), HasSubstr("absent"));
+}
+
+TEST_F(CaffeRefusals, SizeAndNestingHaveLimits) {
+  std::string deep;
+  std::string long_net;
+  for (int i = 0; i < 10'000; ++i) {
+    deep += "a{";
+    long_net += "layer{}";
+  }
+  EXPECT_THAT(of(deep), HasSubstr("too deep"));
+  EXPECT_THAT(of(long_net), HasSubstr("limit of 10000 layers"));
+  EXPECT_THAT(of(std::string(9 << 20, ' ')), HasSubstr("limit"));
+  EXPECT_THAT(of(dense("x", "data", 4'000'000)), HasSubstr(":2: x: the net has more than 530000000 parameters"));
+}
+
+TEST_F(CaffeRefusals, EveryLackingLayerTypeIsNamedBeforeItsOptionsAreJudged) {
+  const auto message = of(layer("a", "Python", "data", "python_param { layer: 'A' }") + layer("b", "Novel", "a"));
+  EXPECT_THAT(message, HasSubstr("net.prototxt:2: a: the layer type \"Python\" is not supported"));
+  EXPECT_THAT(message, HasSubstr("net.prototxt:3: b: the layer type \"Novel\" is not supported"));
+  EXPECT_THAT(of("layers { type: RELU }"), HasSubstr("net.prototxt:2: the V1 syntax"));
+}
+
+TEST_F(CaffeRefusals, BadOptionsAreRefusedAtTheirOwnLines) {
+  const auto conv = [&](std::string_view fields) {
+    return of_layer("Convolution", fmt::format("convolution_param {{ num_output: 4\n{} }}", fields));
+  };
+  EXPECT_THAT(conv("kernel_size: 3 group: 2"), HasSubstr("net.prototxt:3: x: 2 groups do not divide 3 channels"));
+  EXPECT_THAT(conv("kernel_size: 9"), HasSubstr("net.prototxt:2: x: a kernel spanning 9 does not fit"));
+  EXPECT_THAT(conv(""), HasSubstr(":2: x: kernel_size is missing"));
+  EXPECT_THAT(conv("kernel_h: 3"), HasSubstr(":2: x: kernel_w is missing"));
+  EXPECT_THAT(conv("kernel_size: [1, 2, 3]"), HasSubstr(":3: x: kernel_size has 3 values for 2 spatial axes"));
+  EXPECT_THAT(conv("kernel_size: 3 pad: 1 pad_h: 1"), HasSubstr(":3: x: give either pad or pad_h and pad_w"));
+  EXPECT_THAT(conv("kernel_size: 3 axis: 2"), HasSubstr(":3: x: the channels of a convolution must be on axis 1"));
+  EXPECT_THAT(conv("kernel_size: 3 bias_filler { type: 'he' }"), HasSubstr(":3: x: there is no filler \"he\""));
+  EXPECT_THAT(of_layer("Pooling", "pooling_param { kernel_size: 2 stride: 0 }"),
+              HasSubstr("stride must be at least 1"));
+  EXPECT_THAT(of_layer("Pooling", "pooling_param { kernel_size: 2 pool: STOCHASTIC }"), HasSubstr("STOCHASTIC"));
+  EXPECT_THAT(of_layer("Pooling", "pooling_param { kernel_size: 20 }"), HasSubstr(":2: x: a window of 20x20 does not"));
+  EXPECT_THAT(of_layer("InnerProduct", ""), HasSubstr(":2: x: num_output is missing"));
+  EXPECT_THAT(of_layer("Softmax", "softmax_param { axis: 0 }"), HasSubstr("along the batch axis"));
+  EXPECT_THAT(of_layer("Flatten", "flatten_param { axis: -5 }"), HasSubstr("4x3x8x8 has no axis -5"));
+  EXPECT_THAT(of_layer("Scale", "scale_param { num_axes: 4 }"), HasSubstr("has no 4 axes from axis 1 on"));
+  EXPECT_THAT(of_layer("Dropout", "dropout_param { dropout_ratio: 1 }"), HasSubstr(":2: x: the dropout ratio 1"));
+  EXPECT_THAT(of_layer("Eltwise", "bottom: 'data' eltwise_param { coeff: 1 }"), HasSubstr("once for each bottom"));
+  EXPECT_THAT(of_layer("ReLU", "include {} exclude {}"), HasSubstr("include rules or exclude rules"));
+}
+
+TEST_F(CaffeRefusals, BadWiringIsRefused) {
+  EXPECT_THAT(of(layer("x", "ReLU", "dta")), HasSubstr(":2: x: no earlier layer of the TRAIN phase has the top dta"));
+  EXPECT_THAT(of(layer("label", "ReLU", "data")), HasSubstr("another layer has the top label"));
+  EXPECT_THAT(of_layer("Accuracy", ""), HasSubstr("takes at least 2 bottom"));
+  EXPECT_THAT(of_layer("Eltwise", "bottom: 'label'"), HasSubstr("4x3x8x8 and 4 differ in shape"));
+  EXPECT_THAT(of_layer("ReLU", "param {}"), HasSubstr("1 param entries for 0 blobs"));
+  EXPECT_THAT(of_layer("ReLU", "loss_weight: [1, 2]"), HasSubstr("give loss_weight once for each top"));
+  EXPECT_THAT(of(layer("x", "EuclideanLoss", "data", "bottom: 'data'") + layer("y", "ReLU", "x")),
+              HasSubstr(":3: y: x is a mean over all workers"));
+  EXPECT_THAT(of(dense("a", "data", 3) + layer("b", "ReLU", "label") +
+                 layer("x", "Accuracy", "a", "bottom: 'b' accuracy_param { ignore_label: 0 }")),
+              HasSubstr(":4: x: with an ignore_label"));
+  EXPECT_THAT(of("state { phase: TEST }"), HasSubstr(":2: the net's state fixes its phase"));
+}
+
+TEST_F(CaffeRefusals, SharingMustAgree) {
+  const auto first = dense("a", "data", 3, "param { name: 'w' lr_mult: 1 }");
+  EXPECT_THAT(of(first + dense("b", "a", 3, "param { name: 'w' }")), HasSubstr(":3: b: blob 0 would be 3x3 here"));
+  EXPECT_THAT(of(first + dense("b", "data", 3, "param { name: 'w' lr_mult: 2 }")), HasSubstr("both 1 and 2"));
+  EXPECT_THAT(of(dense("a", "data", 3, "include { phase: TRAIN }") + dense("a", "data", 4, "include { phase: TEST }")),
+              HasSubstr(":3: a: blob 0 would be 4x192 here"));
+  EXPECT_THAT(of(layer("a", "Scale", "data") + "layer { name: 'a' type: 'Scale' bottom: 'a' top: 'a' }"),
+              HasSubstr(":3: a: another layer with parameters has this name"));
+}
+
+TEST_F(CaffeRefusals, DataOptionsThatWeWouldIgnoreAreRefused) {
+  const auto data = [&](std::string_view type, std::string_view rest) {
+    const auto text = fmt::format("layer {{ name: 'in' type: '{}' top: 'a' top: 'b'\n{} }}", type, rest);
+    return refusal([&] { bind_phases(load(text), images()); });
+  };
+  EXPECT_THAT(data("Data", ""), HasSubstr(":1: in: batch_size is missing"));
+  EXPECT_THAT(data("Data", "data_param { batch_size: 1 scale: 2 }"), ::testing::ContainsRegex(":2: .*\"scale\""));
+  EXPECT_THAT(data("Data", "data_param { batch_size: 1 } transform_param { mean_value: [1, 2] }"),
+              HasSubstr(":2: in: 2 mean values do not fit 3 channels"));
+  EXPECT_THAT(data("HDF5Data", "transform_param { scale: 2 }"), HasSubstr(":2: in: only a Data layer takes"));
+  EXPECT_THAT(data("Input", "input_param { shape { dim: 1 dim: -3 } }"), HasSubstr("positive extents"));
+  EXPECT_THAT(of("layer { type: 'Data' top: 'more' data_param { batch_size: 5 } }"), HasSubstr(":2: the batch is 5"));
+}
+
+}  // namespace
+}  // namespace windlass::testing
