@@ -8,7 +8,7 @@ for tool in bash cat chmod curl dirname flock grep mkdir mktemp mv rm sed sha256
   if path=$(type -P "$tool"); then ln -s "$path" bin; fi
 done
 cp "$root"/cmake/{conda,environment,fetch-micromamba} .
-echo 'dependencies: [zlib]' >spec.yml
+printf 'channels:\n  - conda-forge\ndependencies:\n  - zlib>=1 # why\n  - hdf5=*=nompi*\r\n' >spec.yml
 mirror=file://$scratch/no-mirror
 
 set_up() {
@@ -20,9 +20,9 @@ installer() {
   cat >"$1" <<END
 #!/usr/bin/env bash
 [[ \$1 != --version ]] || exit 0
-[[ "\$1 \$2 \$3 \$5 \$6" == 'env create -p -f spec.yml' ]] || exit 9
+[[ "\${*:1:5} \${*:7}" == 'create --override-channels -c conda-forge -p zlib>=1 hdf5=*=nompi*' ]] || exit 9
 echo "\${0##*/}" >>"$scratch/calls"
-mkdir "\$4" || exit
+mkdir "\$6" || exit
 ${2:-}
 END
   chmod +x "$1"
