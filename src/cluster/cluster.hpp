@@ -3,6 +3,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <string_view>
 
 #include "base/host_group.hpp"
 #include "cluster/group.hpp"
@@ -47,7 +48,14 @@ class Cluster {
   /// this process lives and is not itself waiting.
   void patiently(const std::function<void()>& work);
 
-  Runtime& runtime() const { return *runtime_; }
+  /// Returns once another rank has made `done` true, giving up the core meanwhile, or ends the job at the deadline.
+  void wait(const std::function<bool()>& done, std::string_view what);
+
+  /// Makes this host's waiting ranks look again now.
+  void wake_host();
+
+  /// Collective over all ranks. The ranks that are `wanted` form a group, and each other rank one of its own.
+  Group form_group(const std::function<bool(const RankInfo&)>& wanted) const;
 
  private:
   Runtime* runtime_;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -9,7 +10,7 @@
 namespace windlass {
 
 class Runtime;
-struct Communicator;
+class Communicator;
 
 /// Some ranks of the job, and their small collectives. Every member makes the same calls in the same order, from the
 /// thread that `run_ranks` started on. Each wait has the job's deadline, and `what` names it ("the loss") if that
@@ -41,6 +42,9 @@ class Group {
 
   void barrier(std::string_view what) const;
 
+  /// Enters a barrier without waiting. The result tells whether all members have entered; ask until they have.
+  std::function<bool()> enter_barrier() const;
+
   /// Refuses on every member, naming `what` ("the net") and a rank that differs, unless all give one fingerprint.
   void agree(std::uint64_t fingerprint, std::string_view what) const;
 
@@ -56,7 +60,7 @@ class Group {
   Runtime* runtime_;
   std::vector<int> ranks_;
   int index_;
-  const Communicator* communicator_ = nullptr;  // the runtime's; null without MPI
+  const Communicator* communicator_ = nullptr;  // the runtime's; null for a group of one
 };
 
 }  // namespace windlass

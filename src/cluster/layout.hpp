@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -31,10 +32,17 @@ struct Layout {
 
   int count(Role role) const;
   int host_count() const;
+  std::vector<int> select(const std::function<bool(const RankInfo&)>& wanted) const;
 
   /// The rank's share of its cores, at least 1. Workers share a core with each other; servers, which mostly sleep,
   /// take nothing from them.
   int default_threads(int rank) const;
+
+  /// Whether the rank has less than a core to itself.
+  bool crowded(int rank) const;
+
+ private:
+  double core_share(int rank, bool counting_servers) const;
 };
 
 }  // namespace windlass

@@ -111,9 +111,9 @@ WINDLASS_PORTABLE inline float stepped(const StepScalars& s, float weight, float
   return weight - Rule{}(s, s.gradient_scale * gradient + s.l2_decay * weight + s.l1_decay * sign, history);
 }
 
-/// Calls `visitor` with the functor of `rule`.
+/// Calls `visitor` with the functor of `rule`. Inlined, so that it takes on its caller's instruction set.
 template <typename Visitor>
-auto visit_rule(UpdateRule rule, const Visitor& visitor) {
+[[gnu::always_inline]] inline auto visit_rule(UpdateRule rule, const Visitor& visitor) {
   switch (rule) {
     case UpdateRule::sgd:
       break;

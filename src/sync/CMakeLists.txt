@@ -1,0 +1,1 @@
+windlass_library(sync SOURCES exchange.cpp PUBLIC windlass_ps)

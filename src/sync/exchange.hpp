@@ -7,10 +7,9 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "cluster/cluster.hpp"
-#include "optim/settings.hpp"
+#include "ps/table_settings.hpp"
 
 namespace windlass {
 
@@ -21,12 +20,7 @@ std::string to_string(SyncMode mode);
 /// The mode asked for, or the default for this many servers. Refuses `allreduce` with servers and `bsp` without.
 SyncMode choose_sync_mode(std::optional<SyncMode> asked, int servers);
 
-struct ExchangeSettings {
-  std::int64_t weight_count = 0;
-  std::vector<Segment> segments;  // ascending and disjoint; weights outside them have multipliers of 1
-  OptimizerSettings optimizer;
-  std::int64_t smallest_bucket = std::int64_t{1} << 15;  // in floats
-};
+using ExchangeSettings = TableSettings;
 
 /// "Gradients ready, give me weights." Step t, from 0, sums the workers' gradients and updates the weights at
 /// `learning_rate(schedule, t)` (optim/schedule.hpp).

@@ -1,0 +1,83 @@
+#include "cluster/launcher.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <string>
+#include <string_view>
+
+#include "cluster/mpi.hpp"
+
+namespace windlass {
+namespace {
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+/// One of the MPI library's text settings, wherever it came from: the command line, the environment or a file.
+class Setting {
+ public:
+  explicit Setting(const char* name) {
+    int index = 0;
+    if (MPI_T_cvar_get_index(name, &index) != MPI_SUCCESS) return;
+    if (MPI_T_cvar_handle_alloc(index, nullptr, &handle_, &capacity_) != MPI_SUCCESS) capacity_ = 0;
+  }
+  ~Setting() {
+    if (capacity_ > 0) MPI_T_cvar_handle_free(&handle_);
+  }
+  Setting(const Setting&) = delete;
+  Setting& operator=(const Setting&) = delete;
+
+  bool known_to_be_unset() const {
+    std::string value(capacity_, '\0');
+    return capacity_ > 0 && MPI_T_cvar_read(handle_, value.data()) == MPI_SUCCESS && value.front() == '\0';
+  }
+
+  /// A library that declines keeps its default, which works too.
+  void suggest(const char* value) const { MPI_T_cvar_write(handle_, value); }
+
+ private:
+  MPI_T_cvar_handle handle_{};
+  int capacity_ = 0;
+};
+
+bool open_mpi_on_one_host() {
+  const auto size = variable("OMPI_COMM_WORLD_SIZE");
+  return !size.empty() && size == variable("OMPI_COMM_WORLD_LOCAL_SIZE") &&
+         variable("OMPI_VERSION") >= "5";  // earlier versions name these components differently
+}
+
+/// Probing for fabrics that one host cannot use takes a second and prints errors.
+void prefer_shared_memory() {
+  const Setting pml("pml");
+  const Setting btl("btl");
+  const Setting osc("osc");
+  const Setting mtl("mtl");
+  if (!std::ranges::all_of(std::array{&pml, &btl, &osc, &mtl}, &Setting::known_to_be_unset)) return;
+  pml.suggest("ob1");
+  btl.suggest("self,sm");
+  osc.suggest("sm,rdma");
+}
+
+}  // namespace
+
+bool started_by_launcher() {
+  constexpr std::array kSigns{
+      "OMPI_COMM_WORLD_SIZE", "PMIX_RANK",   "PMI_RANK",   "PMI_FD", "PMI_PORT", "MV2_COMM_WORLD_RANK", "PALS_RANKID",
+      "SLURM_STEP_NUM_TASKS", "ALPS_APP_PE", "MPIRUN_RANK"};
+  return std::ranges::any_of(kSigns, [](const char* name) { return !variable(name).empty(); });
+}
+
+void start_mpi() {
+  int level = 0;
+  const bool tuning = open_mpi_on_one_host() && MPI_T_init_thread(MPI_THREAD_SERIALIZED, &level) == MPI_SUCCESS;
+  if (tuning) prefer_shared_memory();
+  check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level), "MPI_Init_thread");
+  if (tuning) MPI_T_finalize();
+  if (level < MPI_THREAD_SERIALIZED) throw std::runtime_error("this MPI library lacks MPI_THREAD_SERIALIZED");
+  check_mpi(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+}
+
+}  // namespace windlass

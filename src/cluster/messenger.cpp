@@ -1,0 +1,127 @@
+#include "cluster/messenger.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace windlass {
+
+using namespace std::chrono_literals;
+
+Messenger::Messenger(Mpi& mpi, const Activity& activity, std::function<void(const std::string&)> die)
+    : mpi_(mpi),
+      activity_(activity),
+      die_(std::move(die)),
+      channel_(Communicator::split(mpi, 0)),
+      lowest_claim_(mpi.size()),
+      answers_(mpi.size()),
+      ticker_([this] {
+        try {
+          return tick();
+        } catch (const std::exception& error) {
+          die_(error.what());
+          throw;
+        }
+      }) {}
+
+void Messenger::set_pump(Pump pump) {
+  const std::scoped_lock lock(pump_mutex_);
+  pump_ = std::move(pump);
+  has_pump_ = static_cast<bool>(pump_);
+}
+
+bool Messenger::pump() {
+  if (!has_pump_) return false;
+  const std::scoped_lock lock(pump_mutex_);
+  return pump_ && pump_();
+}
+
+Seconds Messenger::tick() {
+  traffic_.before_poll();
+  receive_all();
+  send_pulses();
+  if (!has_pump_) return 25ms;
+  if (activity_.waiting > 0) return 2ms;  // the main thread polls for itself
+  const bool sending = pump();
+  if (traffic_.poll_moved_data()) return 0s;
+  return sending ? 200us : 1000us;
+}
+
+void Messenger::receive_all() {
+  for (;;) {
+    int found = 0;
+    MPI_Message message{};
+    MPI_Status status{};
+    mpi_.call("MPI_Improbe",
+              [&] { return MPI_Improbe(MPI_ANY_SOURCE, MPI_ANY_TAG, channel_.get(), &found, &message, &status); });
+    if (found == 0) return;
+    mpi_.call("MPI_Mrecv", [&] { return MPI_Mrecv(nullptr, 0, MPI_BYTE, &message, MPI_STATUS_IGNORE); });
+    handle(static_cast<Kind>(status.MPI_TAG), status.MPI_SOURCE);
+  }
+}
+
+void Messenger::handle(Kind kind, int sender) {
+  switch (kind) {
+    case Kind::alive:
+      pulse_owed_ = true;
+      break;
+    case Kind::pulse:
+      ++pulses_;
+      break;
+    case Kind::claim:
+      lowest_claim_ = std::min(lowest_claim_.load(), sender);
+      break;
+    case Kind::roll_call:
+      send(activity_.waiting > 0 ? Kind::waiting : Kind::working, sender);
+      break;
+    case Kind::waiting:
+    case Kind::working:
+      answers_[sender] = kind == Kind::waiting ? Answer::waiting : Answer::working;
+      break;
+  }
+}
+
+// Rank 0 passes signs of life on, so that their number grows with the ranks and not with their square.
+void Messenger::send_pulses() {
+  const auto now = Clock::now();
+  const Seconds interval = activity_.timeout.load() / 8;
+  if (activity_.patient > 0 && activity_.waiting == 0 && now - last_alive_ > interval) {
+    last_alive_ = now;
+    send(Kind::alive, 0);
+  }
+  if (pulse_owed_ && now - last_pulse_ > interval) {
+    last_pulse_ = now;
+    pulse_owed_ = false;
+    send_to_all(Kind::pulse);
+  }
+}
+
+void Messenger::send(Kind kind, int rank) {
+  MPI_Request request{};
+  mpi_.call(
+      "MPI_Isend",
+      [&] { return MPI_Isend(nullptr, 0, MPI_BYTE, rank, static_cast<int>(kind), channel_.get(), &request); }, rank);
+  mpi_.call("MPI_Request_free", [&] { return MPI_Request_free(&request); });
+}
+
+void Messenger::send_to_all(Kind kind) {
+  for (int rank = 0; rank < mpi_.size(); ++rank) send(kind, rank);
+}
+
+bool Messenger::claim_the_report() {
+  // Low ranks go first, so that thousands which fail together do not all write to each other.
+  std::this_thread::sleep_for(std::min(mpi_.rank(), 20) * 25ms);
+  if (lowest_claim_ < mpi_.size()) return false;
+  send_to_all(Kind::claim);
+  std::this_thread::sleep_for(300ms);
+  return lowest_claim_ >= mpi_.rank();
+}
+
+std::vector<Messenger::Answer> Messenger::call_the_roll() {
+  send_to_all(Kind::roll_call);
+  const auto deadline = Clock::now() + 1s;
+  const auto silent = [](const std::atomic<Answer>& answer) { return answer == Answer::none; };
+  while (Clock::now() < deadline && std::ranges::any_of(answers_, silent)) std::this_thread::sleep_for(10ms);
+  return {answers_.begin(), answers_.end()};
+}
+
+}  // namespace windlass

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "cluster/doorbell.hpp"
+#include "cluster/mpi.hpp"
+
+namespace windlass {
+
+/// What the main thread is doing, for the messenger to tell other ranks.
+struct Activity {
+  std::atomic<Seconds> timeout;
+  std::atomic<int> waiting = 0;  // depths of nested calls
+  std::atomic<int> patient = 0;
+};
+
+/// A thread that speaks for this rank while the main thread computes: it keeps transfers moving, tells the job that
+/// long work is still alive, and answers when a rank whose deadline has passed asks who is there.
+class Messenger {
+ public:
+  enum class Answer : std::uint8_t { none, waiting, working };
+
+  /// Moves this rank's transfers on, from either thread. Returns whether any are still under way.
+  using Pump = std::function<bool()>;
+
+  /// Collective. `die` gets any error of the thread, and must not return.
+  Messenger(Mpi& mpi, const Activity& activity, std::function<void(const std::string&)> die);
+
+  /// Returns once the previous pump, if any, has stopped running.
+  void set_pump(Pump pump);
+  bool pump();
+
+  /// Rises while any rank does patient work.
+  std::uint64_t pulses() const { return pulses_; }
+
+  /// Of the ranks that want to report an error at about the same time, one gets true.
+  bool claim_the_report();
+
+  /// Every rank's answer within a second.
+  std::vector<Answer> call_the_roll();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  /// Messages are empty; this is their tag.
+  enum class Kind : std::uint8_t { alive, pulse, claim, roll_call, waiting, working };
+
+  Seconds tick();
+  void receive_all();
+  void handle(Kind kind, int sender);
+  void send_pulses();
+  void send(Kind kind, int rank);
+  void send_to_all(Kind kind);
+
+  Mpi& mpi_;
+  const Activity& activity_;
+  std::function<void(const std::string&)> die_;
+  Communicator channel_;
+  std::mutex pump_mutex_;
+  Pump pump_;
+  std::atomic<bool> has_pump_ = false;
+  TrafficSensor traffic_;
+  std::atomic<std::uint64_t> pulses_ = 0;
+  bool pulse_owed_ = false;
+  Clock::time_point last_alive_;
+  Clock::time_point last_pulse_;
+  std::atomic<int> lowest_claim_;
+  std::vector<std::atomic<Answer>> answers_;
+  Ticker ticker_;
+};
+
+}  // namespace windlass

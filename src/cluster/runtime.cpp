@@ -1,0 +1,191 @@
+#include "cluster/runtime.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <limits>
+
+#include "cluster/launcher.hpp"
+#include "cluster/placement.hpp"
+
+namespace windlass {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// How long a failed rank waits for the others to fail too, or to end their stage, before it aborts the job.
+constexpr Seconds kGrace = 2s;
+
+// The watchdog knows less than a rank that can call the roll, so it lets that report come first.
+constexpr Seconds kWatchdogDelay = 3s;
+
+class Nested {
+ public:
+  explicit Nested(std::atomic<int>& depth) : depth_(depth) { ++depth_; }
+  ~Nested() { --depth_; }
+  Nested(const Nested&) = delete;
+  Nested& operator=(const Nested&) = delete;
+
+ private:
+  std::atomic<int>& depth_;
+};
+
+std::string gave_up(const Layout& layout, Seconds waited, std::string_view what, int peer) {
+  return fmt::format("gave up after {:.3g} s (--timeout) of waiting for {}{}", waited.count(), what,
+                     peer == kNoRank ? "" : " with " + to_string(layout.ranks.at(peer)));
+}
+
+}  // namespace
+
+Runtime::Runtime(Seconds timeout) : layout_{{local_placement()}}, activity_{.timeout = timeout} {
+  if (started_by_launcher()) {
+    watchdog_.emplace(
+        timeout, [this](const char* what, int peer, Seconds waited) { die(gave_up(layout_, waited, what, peer)); });
+    mpi_.emplace(*watchdog_);
+    layout_ = gather_layout(*mpi_, self());
+    rank_ = mpi_->rank();
+  }
+  doorbells_.resize(layout_.ranks.size());
+  doorbells_[rank_] = &private_doorbell_;
+  if (alone()) return;
+  one_host_ = layout_.host_count() == 1;
+  spin_ = layout_.crowded(rank_) ? 0us : 200us;
+  verdicts_.emplace(Communicator::split(*mpi_, 0));
+  messenger_.emplace(*mpi_, activity_, [this](const std::string& message) { die(message); });
+}
+
+Runtime::~Runtime() {
+  messenger_.reset();
+  while (!kept_.empty()) kept_.pop_back();
+}
+
+void Runtime::set_timeout(Seconds timeout) {
+  activity_.timeout = timeout;
+  if (watchdog_) watchdog_->set_limit(timeout + kWatchdogDelay);
+}
+
+void Runtime::install_doorbells(std::span<const int> host_ranks, std::span<Doorbell> doorbells) {
+  for (std::size_t i = 0; i < host_ranks.size(); ++i) doorbells_[host_ranks[i]] = &doorbells[i];
+}
+
+void Runtime::wake(int rank) {
+  if (doorbells_[rank] != nullptr) doorbells_[rank]->ring();
+}
+
+// Within a host a doorbell cuts any nap short. Nothing does for news from the network, so naps there are kept to a
+// small part of the time already waited.
+Seconds Runtime::nap_after(Seconds quiet) const {
+  return one_host_ ? std::clamp<Seconds>(quiet / 4, 200us, 10ms) : std::clamp<Seconds>(quiet / 32, 20us, 2ms);
+}
+
+bool Runtime::wait_for(const std::function<bool()>& done, Seconds limit, Pulses pulses) {
+  const Nested waiting(activity_.waiting);
+  Doorbell& doorbell = *doorbells_[rank_];
+  TrafficSensor traffic;
+  auto pulses_seen = messenger_->pulses();
+  auto last_look = Clock::now();
+  auto last_traffic = last_look;
+  for (Seconds waited{}; waited < limit;) {
+    const auto rings = doorbell.rings();
+    traffic.before_poll();
+    const bool sending = messenger_->pump();
+    if (done()) return true;
+
+    const auto now = Clock::now();
+    waited += std::min<Seconds>(now - std::exchange(last_look, now), 1s);  // a longer gap is a suspended job
+    if (pulses == Pulses::restart_the_deadline && pulses_seen != messenger_->pulses()) {
+      pulses_seen = messenger_->pulses();
+      waited = {};
+    }
+    if (traffic.poll_moved_data()) {
+      last_traffic = now;
+    } else if (now - last_traffic >= spin_) {
+      doorbell.sleep(rings, nap_after(sending ? Seconds{} : now - last_traffic));
+    }
+  }
+  return done();
+}
+
+void Runtime::wait(const std::function<bool()>& done, std::string_view what, int peer) {
+  if (done()) return;
+  const Nested waiting(activity_.waiting);  // during the roll call too
+  const Seconds timeout = activity_.timeout;
+  if (wait_for(done, timeout, Pulses::restart_the_deadline)) return;
+  abort_job(1, [&] { return fmt::format("{}: {}", gave_up(layout_, timeout, what, peer), roll_call_findings()); });
+}
+
+void Runtime::wait(MPI_Request& request, std::string_view what, int peer) {
+  wait([&] { return mpi_->completed(request); }, what, peer);
+}
+
+void Runtime::meet(std::string_view what) {
+  MPI_Request request{};
+  mpi_->call("MPI_Ibarrier", [&] { return MPI_Ibarrier(MPI_COMM_WORLD, &request); });
+  wait(request, what);
+}
+
+void Runtime::patiently(const std::function<void()>& work) {
+  const Nested patient(activity_.patient);
+  work();
+}
+
+void Runtime::settle(const std::function<void()>& stage) {
+  const auto failure = failure_of(stage);
+
+  // The minimum of each: the lowest failed rank with its status, and whether all failed.
+  constexpr std::int64_t kStatuses = 256;
+  constexpr auto kNone = std::numeric_limits<std::int64_t>::max();
+  std::array<std::int64_t, 2> verdict{failure ? rank_ * kStatuses + failure->status : kNone, failure ? 1 : 0};
+  if (!alone()) {
+    MPI_Request request{};
+    mpi_->call("MPI_Iallreduce", [&] {
+      return MPI_Iallreduce(MPI_IN_PLACE, verdict.data(), 2, MPI_INT64_T, MPI_MIN, verdicts_->get(), &request);
+    });
+    if (!failure) {
+      wait(request, "all ranks to end a stage");
+    } else if (!wait_for([&] { return mpi_->completed(request); }, kGrace, Pulses::ignore)) {
+      abort_job(failure->status, [&] { return failure->message; });
+    }
+  }
+
+  const auto [first, all_failed] = verdict;
+  if (first == kNone) return;
+  if (first / kStatuses == rank_) print_error((all_failed ? "" : to_string(self()) + ": ") + failure->message);
+  throw JobStopped{static_cast<int>(first % kStatuses)};
+}
+
+std::string Runtime::roll_call_findings() {
+  constexpr std::size_t kMostNamed = 8;
+  const auto answers = messenger_->call_the_roll();
+  std::vector<std::string> findings;
+  for (const auto sought : {Messenger::Answer::none, Messenger::Answer::working}) {
+    for (const auto& rank : layout_.ranks) {
+      if (answers[rank.rank] != sought) continue;
+      findings.push_back(to_string(rank) + (sought == Messenger::Answer::none ? " does not answer" : " is still busy"));
+    }
+  }
+  if (findings.empty()) return "every rank is waiting";
+  if (const auto count = findings.size(); count > kMostNamed) {
+    findings.resize(kMostNamed);
+    findings.push_back(fmt::format("and {} more", count - kMostNamed));
+  }
+  return fmt::to_string(fmt::join(findings, "; "));
+}
+
+void Runtime::abort_job(int status, const std::function<std::string()>& message) {
+  if (!messenger_->claim_the_report()) std::this_thread::sleep_for(15s);  // the rank that reports ends us long before
+  print_error(fmt::format("{}: {}", to_string(self()), message()));
+  mpi_->try_call("MPI_Abort", [&] { return MPI_Abort(MPI_COMM_WORLD, status); });
+  std::_Exit(status);
+}
+
+void Runtime::die(const std::string& message) const {
+  print_error(fmt::format("{}: {}", alone() ? self().host : to_string(self()), message));
+  std::_Exit(1);
+}
+
+}  // namespace windlass

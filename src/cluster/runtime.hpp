@@ -1,0 +1,88 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "cluster/doorbell.hpp"
+#include "cluster/failure.hpp"
+#include "cluster/layout.hpp"
+#include "cluster/messenger.hpp"
+#include "cluster/mpi.hpp"
+
+namespace windlass {
+
+/// A rank's life in the job: MPI from start to end, waiting with a deadline, and ending together after an error.
+/// Private to this folder.
+class Runtime {
+ public:
+  explicit Runtime(Seconds timeout);
+  ~Runtime();
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+
+  Layout& layout() { return layout_; }
+  const RankInfo& self() const { return layout_.ranks[rank_]; }
+  bool alone() const { return layout_.ranks.size() == 1; }
+
+  /// These two exist unless the rank is alone.
+  Mpi& mpi() { return *mpi_; }
+  Messenger& messenger() { return *messenger_; }
+
+  void set_timeout(Seconds timeout);
+
+  /// Holds a resource until the job ends, when all are released, the newest first. Releasing windows and communicators
+  /// is collective, so it must not depend on how each rank happens to unwind.
+  template <typename Resource>
+  Resource& keep(Resource resource) {
+    auto kept = std::make_shared<Resource>(std::move(resource));
+    kept_.push_back(kept);
+    return *kept;
+  }
+
+  /// `doorbells[i]` belongs to `host_ranks[i]`.
+  void install_doorbells(std::span<const int> host_ranks, std::span<Doorbell> doorbells);
+
+  /// Makes a rank that is waiting look again now. A rank of another host finds out by polling.
+  void wake(int rank);
+
+  /// Returns once `done`, or ends the job at the deadline.
+  void wait(const std::function<bool()>& done, std::string_view what, int peer = kNoRank);
+  void wait(MPI_Request& request, std::string_view what, int peer = kNoRank);
+
+  /// Waits for all ranks, as every blocking call on the whole job must first.
+  void meet(std::string_view what);
+
+  void patiently(const std::function<void()>& work);
+
+  /// Collective. Returns if `stage` succeeded on all ranks; otherwise prints one error, and throws JobStopped or
+  /// aborts.
+  void settle(const std::function<void()>& stage);
+
+ private:
+  enum class Pulses : std::uint8_t { ignore, restart_the_deadline };
+
+  bool wait_for(const std::function<bool()>& done, Seconds limit, Pulses pulses);
+  Seconds nap_after(Seconds quiet) const;
+  std::string roll_call_findings();
+  [[noreturn]] void abort_job(int status, const std::function<std::string()>& message);
+  [[noreturn]] void die(const std::string& message) const;
+
+  Layout layout_;
+  int rank_ = 0;
+  bool one_host_ = true;
+  Seconds spin_{};
+  Activity activity_;
+  Doorbell private_doorbell_;
+  std::vector<Doorbell*> doorbells_;  // by rank; null for those of other hosts
+  std::optional<Watchdog> watchdog_;
+  std::optional<Mpi> mpi_;
+  std::optional<Communicator> verdicts_;
+  std::optional<Messenger> messenger_;
+  std::vector<std::shared_ptr<void>> kept_;
+};
+
+}  // namespace windlass

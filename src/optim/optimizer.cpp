@@ -1,0 +1,126 @@
+#include "optim/optimizer.hpp"
+
+#include <array>
+
+#include "base/fail.hpp"
+#include "optim/host_loops.hpp"
+#include "optim/schedule.hpp"
+
+namespace windlass {
+namespace {
+
+/// Consecutive weights with the same multipliers.
+struct Stretch {
+  StepScalars scalars;
+  float* weights;
+  float* first_history;
+  float* second_history;
+  GradientSources gradients;
+  std::int64_t gradient_offset;
+  std::int64_t count;
+};
+
+template <typename Rule, typename Gradient>
+[[gnu::always_inline]] inline void step_tile(const Stretch& stretch, Range tile, Gradient gradient) {
+  const StepScalars scalars = stretch.scalars;
+  float* weights = stretch.weights;
+  float* first = stretch.first_history;
+  float* second = stretch.second_history;
+#pragma omp simd
+  for (auto i = tile.begin; i < tile.end; ++i) {
+    History history{.first = first[i]};
+    if constexpr (Rule::kHistories == 2) history.second = second[i];
+    weights[i] = stepped<Rule>(scalars, weights[i], gradient(i), history);
+    first[i] = history.first;
+    if constexpr (Rule::kHistories == 2) second[i] = history.second;
+  }
+}
+
+template <typename Rule>
+[[gnu::always_inline]] inline void step_by_rule(const Stretch& stretch) {
+  const auto sources = stretch.gradients;
+  const float* last = sources.back() + stretch.gradient_offset;
+  if (sources.size() == 1) {
+    step_tile<Rule>(stretch, {0, stretch.count}, [=](std::int64_t i) { return last[i]; });
+    return;
+  }
+  // All sources but the last are summed a tile at a time, which never leaves the first-level cache.
+  constexpr std::int64_t kTile = 512;
+  alignas(64) std::array<float, kTile> sum;
+  for (std::int64_t begin = 0; begin < stretch.count; begin += kTile) {
+    const Range tile{begin, std::min(begin + kTile, stretch.count)};
+    const float* others = sources.front() + stretch.gradient_offset + begin;
+    if (sources.size() > 2) {
+      add_sources(sources.first(sources.size() - 1), stretch.gradient_offset + begin, tile.size(), sum.data());
+      others = sum.data();
+    }
+    step_tile<Rule>(stretch, tile, [=](std::int64_t i) { return others[i - begin] + last[i]; });
+  }
+}
+
+WINDLASS_EACH_VECTOR_WIDTH void step_stretch(UpdateRule rule, const Stretch& stretch) {
+  visit_rule(rule, [&]<typename Rule>(Rule) __attribute__((always_inline)) { step_by_rule<Rule>(stretch); });
+}
+
+std::vector<Segment> cover(std::span<const Segment> segments, Range range) {
+  std::vector<Segment> covering;
+  auto reached = range.begin;
+  for (Segment segment : segments) {
+    segment.range = overlap(segment.range, range);
+    if (segment.range.empty()) continue;
+    expect(segment.range.begin >= reached, "segments are ascending and disjoint");
+    if (segment.range.begin > reached) covering.push_back({.range = {reached, segment.range.begin}});
+    covering.push_back(segment);
+    reached = segment.range.end;
+  }
+  if (reached < range.end) covering.push_back({.range = {reached, range.end}});
+  return covering;
+}
+
+int history_count(UpdateRule rule) {
+  return visit_rule(rule, []<typename Rule>(Rule) { return Rule::kHistories; });
+}
+
+}  // namespace
+
+StepScalars step_scalars(const OptimizerSettings& settings, std::int64_t step) {
+  const bool adam = settings.rule == UpdateRule::adam;
+  const double correction = adam ? rules::Adam::bias_correction(settings.momentum, settings.momentum2, step) : 1;
+  return {.rate = static_cast<float>(learning_rate(settings.schedule, step) * correction),
+          .l2_decay = settings.l1_decay ? 0 : settings.weight_decay,
+          .l1_decay = settings.l1_decay ? settings.weight_decay : 0,
+          .momentum = settings.momentum,
+          .square_decay = adam ? settings.momentum2 : settings.rms_decay,
+          .delta = settings.delta};
+}
+
+Optimizer::Optimizer(UpdateRule rule, std::span<const Segment> segments, Range range)
+    : rule_(rule),
+      range_(range),
+      segments_(cover(segments, range)),
+      first_history_(range.size() * sizeof(float)),
+      second_history_(history_count(rule) == 2 ? first_history_.size() : 0) {}
+
+void Optimizer::apply(const StepScalars& scalars, Range part, float* weights, GradientSources gradients) {
+  if (part.empty()) return;
+  expect(overlap(part, range_) == part && !gradients.empty(), "an update has gradients and lies in the range");
+  for_each_block(part, [&](Range block) {
+    auto segment = std::ranges::upper_bound(segments_, block.begin, {}, [](const Segment& s) { return s.range.end; });
+    for (; segment != segments_.end() && segment->range.begin < block.end; ++segment) {
+      if (segment->rate_multiplier == 0) continue;
+      const Range stretch = overlap(segment->range, block);
+      const auto history = [&](const Pages& pages) {
+        return pages.size() == 0 ? nullptr : &pages.as<float>()[stretch.begin - range_.begin];
+      };
+      step_stretch(rule_, {.scalars = scalars.multiplied(segment->rate_multiplier, segment->decay_multiplier),
+                           .weights = weights + (stretch.begin - part.begin),
+                           .first_history = history(first_history_),
+                           .second_history = history(second_history_),
+                           .gradients = gradients,
+                           .gradient_offset = stretch.begin - part.begin,
+                           .count = stretch.size()});
+    }
+  });
+}
+
+}  // namespace windlass

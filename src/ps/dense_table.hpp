@@ -1,0 +1,96 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "cluster/cluster.hpp"
+#include "cluster/mailboxes.hpp"
+#include "ps/phase_timer.hpp"
+#include "ps/routes.hpp"
+#include "ps/shard.hpp"
+
+namespace windlass {
+
+/// A flat array of weights, sharded over its owners and updated in lockstep from every worker's gradients.
+/// docs/sync.md describes the protocol.
+///
+/// Nothing is double-buffered, because the order of events already protects each buffer: a piece's weights change only
+/// after every worker has posted its bucket, and no worker starts another step before all pieces have reached its host.
+class DenseTable {
+ public:
+  /// Collective over all ranks, with the same settings. `initialize` runs on worker 0.
+  DenseTable(Cluster& cluster, const TableSettings& settings, const std::function<void(std::span<float>)>& initialize);
+
+  std::span<float> weights() const { return weights_; }
+  std::span<float> gradients() const { return gradients_; }
+  const PhaseTimer& timer() const { return timer_; }
+
+  /// Posts this worker's buckets that start at or after `from`, and does any work that is ready. Never waits.
+  void push(std::int64_t from);
+
+  /// Posts the rest, and works and waits until the host has the step's weights.
+  void pull();
+
+  /// Collective over all ranks. A server does its steps here, until all workers have called it too.
+  void serve_and_close();
+
+ private:
+  /// Counts events on this host since the first step.
+  struct alignas(64) Counter {
+    std::atomic<std::int64_t> value;
+  };
+
+  /// How far each of this rank's duties has got in this step. Each goes through its list in order.
+  struct Progress {
+    std::size_t posted = 0;     // buckets
+    std::size_t relayed = 0;    // gradients to other hosts
+    std::size_t collected = 0;  // owned pieces
+    std::size_t updated = 0;
+    std::size_t received = 0;  // weights from other hosts
+  };
+
+  void spread_initial_weights(const std::function<void(std::span<float>)>& initialize);
+  std::vector<const float*> host_gradients(Range range) const;
+
+  bool host_has_posted(std::size_t bucket) const;
+  bool can_relay() const;
+  bool can_collect() const;
+  bool can_receive() const;
+  bool can_work() const { return can_relay() || can_collect() || can_receive(); }
+  bool must_clip() const;
+  bool all_sent() const { return !mailboxes_ || mailboxes_->all_sent(); }
+
+  void do_ready_work();
+  void relay();
+  void collect();
+  void clip_and_update();
+  void update();
+  void receive();
+
+  void count(Counter& counter, std::int64_t per_step);
+  bool reached(const Counter& counter, std::int64_t per_step) const { return counter.value >= (step_ + 1) * per_step; }
+  void work_until(const std::function<bool()>& done, const char* what);
+  void next_step();
+
+  Cluster& cluster_;
+  std::vector<Bucket> buckets_;
+  std::int64_t piece_count_;
+  Routes routes_;
+  std::span<float> weights_;
+  std::span<float> gradients_;
+  std::vector<const float*> gradients_by_host_worker_;
+  std::span<Counter> posts_;  // by bucket: workers that have finished it
+  Counter* arrivals_;         // pieces whose new weights are in place
+  std::optional<Mailboxes> mailboxes_;
+  std::vector<std::vector<const float*>> relay_sources_;
+  Shard shard_;
+  std::int64_t step_ = 0;
+  Progress progress_;
+  PhaseTimer timer_;
+};
+
+}  // namespace windlass

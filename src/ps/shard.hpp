@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/pages.hpp"
+#include "optim/optimizer.hpp"
+#include "ps/table_settings.hpp"
+
+namespace windlass {
+
+/// The pieces of the weights that one rank updates, and the arithmetic of a step on them.
+///
+/// Without clipping, `apply` sums and updates in one pass. With it, `reduce` every piece, add up all shards'
+/// `squared_norm`, `clip`, and only then `apply`.
+class Shard {
+ public:
+  Shard(const TableSettings& settings, std::span<float> weights);
+
+  /// Each of `sources` points at a gradient of `range.begin`.
+  void add_piece(Range range, std::vector<const float*> sources);
+
+  void begin_step(std::int64_t step);
+
+  bool clips() const { return settings_.optimizer.clip_norm.has_value(); }
+  void reduce(std::size_t piece);
+  double squared_norm() const { return squared_norm_; }
+  void clip(double squared_norm_of_all_shards);
+
+  void apply(std::size_t piece) { apply(piece, range_of(piece)); }
+  void apply(std::size_t piece, Range part);
+
+  Range range_of(std::size_t piece) const { return pieces_[piece].optimizer.range(); }
+
+ private:
+  struct Piece {
+    Optimizer optimizer;
+    std::vector<const float*> sources;
+    Pages sum;  // only when clipping several sources
+  };
+
+  TableSettings settings_;
+  std::span<float> weights_;
+  std::vector<Piece> pieces_;
+  StepScalars scalars_;
+  double squared_norm_ = 0;
+  std::vector<const float*> sources_of_part_;
+};
+
+}  // namespace windlass

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "optim/settings.hpp"
+
+namespace windlass {
+
+struct TableSettings {
+  std::int64_t weight_count = 0;
+  std::vector<Segment> segments;  // ascending and disjoint; weights outside them have multipliers of 1
+  OptimizerSettings optimizer;
+  std::int64_t smallest_bucket = std::int64_t{1} << 15;  // in floats
+};
+
+}  // namespace windlass

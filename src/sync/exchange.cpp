@@ -1,0 +1,114 @@
+#include "sync/exchange.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "ps/dense_table.hpp"
+
+namespace windlass {
+namespace {
+
+using Initializer = std::function<void(std::span<float>)>;
+
+/// A job of one rank, which updates each stretch of weights while its gradient is still in cache.
+class LoneExchange final : public Exchange {
+ public:
+  LoneExchange(const ExchangeSettings& settings, const Initializer& initialize)
+      : weights_(settings.weight_count * sizeof(float)),
+        gradients_(weights_.size()),
+        shard_(settings, weights_.as<float>()),
+        pending_{0, settings.weight_count} {
+    shard_.add_piece(pending_, {gradients_.as<float>().data()});
+    initialize(weights_.as<float>());
+  }
+
+  std::span<float> weights() override { return weights_.as<float>(); }
+  std::span<float> gradients() override { return gradients_.as<float>(); }
+
+  void gradients_finished(std::int64_t from) override {
+    if (!shard_.clips()) timer_.time(PhaseTimer::Phase::update, [&] { update_from(from); });
+  }
+
+  void finish_step() override {
+    timer_.time(PhaseTimer::Phase::update, [&] {
+      if (shard_.clips()) {
+        shard_.reduce(0);
+        shard_.clip(shard_.squared_norm());
+      }
+      update_from(0);
+    });
+    pending_ = shard_.range_of(0);
+    shard_.begin_step(++step_);
+  }
+
+  void finish() override {}
+  std::map<std::string, double> seconds() const override { return timer_.seconds(); }
+
+ private:
+  void update_from(std::int64_t from) {
+    if (from >= pending_.end) return;
+    shard_.apply(0, {from, pending_.end});
+    pending_.end = from;
+  }
+
+  Pages weights_;
+  Pages gradients_;
+  Shard shard_;
+  Range pending_;  // not yet updated in this step
+  std::int64_t step_ = 0;
+  PhaseTimer timer_;
+};
+
+/// Both synchronous modes: they differ only in which ranks own the table's shards.
+class LockstepExchange final : public Exchange {
+ public:
+  LockstepExchange(Cluster& cluster, const ExchangeSettings& settings, const Initializer& initialize)
+      : table_(cluster, settings, initialize) {}
+
+  std::span<float> weights() override { return table_.weights(); }
+  std::span<float> gradients() override { return table_.gradients(); }
+  void gradients_finished(std::int64_t from) override { table_.push(from); }
+  void finish_step() override { table_.pull(); }
+  void finish() override { table_.serve_and_close(); }
+  std::map<std::string, double> seconds() const override { return table_.timer().seconds(); }
+
+ private:
+  DenseTable table_;
+};
+
+/// Every field is named, so that one added later cannot be forgotten: this would no longer compile.
+void broadcast_settings(const Group& group, int root, ExchangeSettings& settings) {
+  constexpr std::string_view kWhat = "the optimizer's settings";
+  auto& [weight_count, segments, optimizer, smallest_bucket] = settings;
+  auto& [rule, schedule, momentum, momentum2, rms_decay, delta, weight_decay, l1_decay, clip_norm] = optimizer;
+  auto& [policy, base_rate, gamma, power, step_size, step_values, total_steps] = schedule;
+  const auto broadcast = [&](auto&... values) {
+    (group.broadcast(std::as_writable_bytes(std::span(&values, 1)), root, kWhat), ...);
+  };
+  broadcast(weight_count, smallest_bucket, rule, momentum, momentum2, rms_decay, delta, weight_decay, l1_decay,
+            clip_norm, policy, base_rate, gamma, power, step_size, total_steps);
+  group.broadcast_resizing(segments, root, kWhat);
+  group.broadcast_resizing(step_values, root, kWhat);
+}
+
+}  // namespace
+
+std::string to_string(SyncMode mode) { return mode == SyncMode::allreduce ? "allreduce" : "bsp"; }
+
+SyncMode choose_sync_mode(std::optional<SyncMode> asked, int servers) {
+  if (asked == SyncMode::allreduce && servers > 0) {
+    refuse("--sync allreduce uses no servers: drop --servers {}, or choose --sync bsp", servers);
+  }
+  if (asked == SyncMode::bsp && servers == 0) {
+    refuse("--sync bsp needs a server: add --servers 1, or choose --sync allreduce");
+  }
+  return servers > 0 ? SyncMode::bsp : SyncMode::allreduce;
+}
+
+std::unique_ptr<Exchange> make_exchange(Cluster& cluster, ExchangeSettings settings, const Initializer& initialize) {
+  if (cluster.everyone().size() == 1) return std::make_unique<LoneExchange>(settings, initialize);
+  broadcast_settings(cluster.everyone(), cluster.layout().count(Role::server), settings);
+  return std::make_unique<LockstepExchange>(cluster, settings, initialize);
+}
+
+}  // namespace windlass
