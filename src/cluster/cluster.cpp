@@ -30,7 +30,7 @@ void Cluster::assign_roles(int servers) {
       form_group([&](const RankInfo& rank) { return is_peer(rank) && rank.host_index == self().host_index; }));
 }
 
-const Layout& Cluster::layout() const { return runtime_->layout(); }
+const JobLayout& Cluster::layout() const { return runtime_->layout(); }
 
 const RankInfo& Cluster::self() const { return runtime_->self(); }
 

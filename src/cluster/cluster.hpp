@@ -26,7 +26,7 @@ class Cluster {
   /// worker or that differs between ranks. Earlier results of `peers` and `host_peers` become invalid.
   void assign_roles(int servers);
 
-  const Layout& layout() const;
+  const JobLayout& layout() const;
   const RankInfo& self() const;
   int default_threads() const { return layout().default_threads(self().rank); }
 

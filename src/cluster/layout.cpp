@@ -13,7 +13,7 @@ std::string to_string(const RankInfo& rank) {
   return fmt::format("rank {} ({} {} on {})", rank.rank, to_string(rank.role), rank.index, rank.host);
 }
 
-void Layout::assign_roles(int servers) {
+void JobLayout::assign_roles(int servers) {
   if (servers < 0) refuse("--servers {} is negative", servers);
   if (servers >= std::ssize(ranks)) {
     refuse("--servers {} leaves no worker among {} rank{}: start at least {}, as in `mpirun -n {}`", servers,
@@ -25,11 +25,11 @@ void Layout::assign_roles(int servers) {
   }
 }
 
-int Layout::count(Role role) const { return static_cast<int>(std::ranges::count(ranks, role, &RankInfo::role)); }
+int JobLayout::count(Role role) const { return static_cast<int>(std::ranges::count(ranks, role, &RankInfo::role)); }
 
-int Layout::host_count() const { return std::ranges::max_element(ranks, {}, &RankInfo::host_index)->host_index + 1; }
+int JobLayout::host_count() const { return std::ranges::max_element(ranks, {}, &RankInfo::host_index)->host_index + 1; }
 
-std::vector<int> Layout::select(const std::function<bool(const RankInfo&)>& wanted) const {
+std::vector<int> JobLayout::select(const std::function<bool(const RankInfo&)>& wanted) const {
   std::vector<int> selected;
   for (const auto& rank : ranks) {
     if (wanted(rank)) selected.push_back(rank.rank);
@@ -37,7 +37,7 @@ std::vector<int> Layout::select(const std::function<bool(const RankInfo&)>& want
   return selected;
 }
 
-double Layout::core_share(int rank, bool counting_servers) const {
+double JobLayout::core_share(int rank, bool counting_servers) const {
   const auto& self = ranks.at(rank);
   std::map<int, int> users;
   for (const auto& other : ranks) {
@@ -49,10 +49,10 @@ double Layout::core_share(int rank, bool counting_servers) const {
   return share;
 }
 
-int Layout::default_threads(int rank) const {
+int JobLayout::default_threads(int rank) const {
   return std::max(1, static_cast<int>(core_share(rank, ranks.at(rank).role == Role::server)));
 }
 
-bool Layout::crowded(int rank) const { return core_share(rank, true) < 1; }
+bool JobLayout::crowded(int rank) const { return core_share(rank, true) < 1; }
 
 }  // namespace windlass

@@ -24,7 +24,7 @@ struct RankInfo {
 std::string to_string(const RankInfo& rank);
 
 /// Where every rank of a job runs, and as what.
-struct Layout {
+struct JobLayout {
   std::vector<RankInfo> ranks;
 
   /// Makes the first `servers` ranks servers and the rest workers. Refuses a count that leaves no worker.

@@ -66,7 +66,7 @@ RankInfo local_placement() {
   return {.host = name.data(), .cores = bound_cores()};
 }
 
-Layout gather_layout(Mpi& mpi, const RankInfo& local) {
+JobLayout gather_layout(Mpi& mpi, const RankInfo& local) {
   struct Card {
     HostName host;
     int lowest_rank_of_host;
@@ -91,7 +91,7 @@ Layout gather_layout(Mpi& mpi, const RankInfo& local) {
                           MPI_INT, MPI_COMM_WORLD);
   });
 
-  Layout layout;
+  JobLayout layout;
   int hosts = 0;
   for (int rank = 0; rank < mpi.size(); ++rank) {
     const int lowest = cards[rank].lowest_rank_of_host;

@@ -10,6 +10,6 @@ class Mpi;
 RankInfo local_placement();
 
 /// Collective. Every rank's host and cores, with all as workers.
-Layout gather_layout(Mpi& mpi, const RankInfo& local);
+JobLayout gather_layout(Mpi& mpi, const RankInfo& local);
 
 }  // namespace windlass

@@ -34,7 +34,7 @@ class Nested {
   std::atomic<int>& depth_;
 };
 
-std::string gave_up(const Layout& layout, Seconds waited, std::string_view what, int peer) {
+std::string gave_up(const JobLayout& layout, Seconds waited, std::string_view what, int peer) {
   return fmt::format("gave up after {:.3g} s (--timeout) of waiting for {}{}", waited.count(), what,
                      peer == kNoRank ? "" : " with " + to_string(layout.ranks.at(peer)));
 }

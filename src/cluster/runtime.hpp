@@ -24,7 +24,7 @@ class Runtime {
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
 
-  Layout& layout() { return layout_; }
+  JobLayout& layout() { return layout_; }
   const RankInfo& self() const { return layout_.ranks[rank_]; }
   bool alone() const { return layout_.ranks.size() == 1; }
 
@@ -71,7 +71,7 @@ class Runtime {
   [[noreturn]] void abort_job(int status, const std::function<std::string()>& message);
   [[noreturn]] void die(const std::string& message) const;
 
-  Layout layout_;
+  JobLayout layout_;
   int rank_ = 0;
   bool one_host_ = true;
   Seconds spin_{};

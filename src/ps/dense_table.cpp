@@ -42,7 +42,7 @@ DenseTable::DenseTable(Cluster& cluster, const TableSettings& settings,
 }
 
 void DenseTable::spread_initial_weights(const std::function<void(std::span<float>)>& initialize) {
-  const Layout& layout = cluster_.layout();
+  const JobLayout& layout = cluster_.layout();
   const RankInfo& first_worker = layout.ranks[layout.count(Role::server)];
   cluster_.together([&] {
     if (cluster_.self().rank == first_worker.rank) initialize(weights_);

@@ -2,9 +2,9 @@
 
 namespace windlass {
 
-Role owning_role(const Layout& layout) { return layout.count(Role::server) > 0 ? Role::server : Role::worker; }
+Role owning_role(const JobLayout& layout) { return layout.count(Role::server) > 0 ? Role::server : Role::worker; }
 
-Routes plan_routes(const Layout& layout, int rank, const std::vector<Bucket>& buckets) {
+Routes plan_routes(const JobLayout& layout, int rank, const std::vector<Bucket>& buckets) {
   std::vector<std::vector<int>> workers_by_host(layout.host_count());
   for (const auto& other : layout.ranks) {
     if (other.role == Role::worker) workers_by_host[other.host_index].push_back(other.rank);

@@ -33,8 +33,8 @@ struct Routes {
 };
 
 /// The servers, or the workers if there are none.
-Role owning_role(const Layout& layout);
+Role owning_role(const JobLayout& layout);
 
-Routes plan_routes(const Layout& layout, int rank, const std::vector<Bucket>& buckets);
+Routes plan_routes(const JobLayout& layout, int rank, const std::vector<Bucket>& buckets);
 
 }  // namespace windlass

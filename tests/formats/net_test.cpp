@@ -24,7 +24,7 @@ TEST_F(CaffeNet, ReadsTextAsPeopleWriteAndSaveIt) {
       "input: 'x' input_shape: { dim: [2, 3] } input: \"y\"; input_shape < dim: 2 dim: 5 >\r\n"
       "layer: {\tname:'a/b-1' type:'ReLU' bottom:'x' top:'x' relu_param { negative_slope: 5e-05 engine: CUDNN } }");
   EXPECT_EQ(model->name(), "a#b");
-  const DataSource source = model->sources(Phase::test).at(0);
+  const NetSource source = model->sources(Phase::test).at(0);
   EXPECT_EQ(source.batch, 2);
   EXPECT_THAT(source.path, IsEmpty());
   ASSERT_THAT(source.declared, ElementsAre(Field{"x", {3}}, Field{"y", {5}}));
