@@ -22,21 +22,21 @@ class CaffeLayers : public NetFiles {
   }
 };
 
-MATCHER_P3(Is, kind, a, b, "") { return arg.kind == kind && std::abs(arg.a - a) + std::abs(arg.b - b) < 1e-6; }
+MATCHER_P3(fills, kind, a, b, "") { return arg.kind == kind && std::abs(arg.a - a) + std::abs(arg.b - b) < 1e-6; }
 
 TEST_F(CaffeLayers, FillersHaveCaffesDistributions) {
   using enum Filler::Kind;
-  EXPECT_THAT(filler(""), Is(constant, 0, 0));
-  EXPECT_THAT(filler("value: 0.25"), Is(constant, 0.25, 0));
-  EXPECT_THAT(filler("type: 'uniform' min: -2"), Is(uniform, -2, 1));
-  EXPECT_THAT(filler("type: 'gaussian' mean: 3"), Is(normal, 3, 1));
+  EXPECT_THAT(filler(""), fills(constant, 0, 0));
+  EXPECT_THAT(filler("value: 0.25"), fills(constant, 0.25, 0));
+  EXPECT_THAT(filler("type: 'uniform' min: -2"), fills(uniform, -2, 1));
+  EXPECT_THAT(filler("type: 'gaussian' mean: 3"), fills(normal, 3, 1));
   EXPECT_EQ(filler("type: 'gaussian' sparse: 1").density, 0.25);
-  EXPECT_THAT(filler("type: 'xavier' std: 9"), Is(uniform, -0.5, 0.5));
-  EXPECT_THAT(filler("type: 'msra' variance_norm: FAN_OUT"), Is(normal, 0, std::sqrt(2.0 / 16)));
-  EXPECT_THAT(filler("type: 'msra' variance_norm: AVERAGE"), Is(normal, 0, std::sqrt(2.0 / 14)));
+  EXPECT_THAT(filler("type: 'xavier' std: 9"), fills(uniform, -0.5, 0.5));
+  EXPECT_THAT(filler("type: 'msra' variance_norm: FAN_OUT"), fills(normal, 0, std::sqrt(2.0 / 16)));
+  EXPECT_THAT(filler("type: 'msra' variance_norm: AVERAGE"), fills(normal, 0, std::sqrt(2.0 / 14)));
   EXPECT_EQ(filler("type: 'positive_unitball'").kind, unit_row_sums);
   EXPECT_EQ(filler("type: 'bilinear'").kind, bilinear);
-  EXPECT_THAT(bound(layer("s", "Scale", "data"))->parameters().find("s/0")->filler, Is(constant, 1, 0));
+  EXPECT_THAT(bound(layer("s", "Scale", "data"))->parameters().find("s/0")->filler, fills(constant, 1, 0));
 }
 
 RC_GTEST_FIXTURE_PROP(CaffeLayers, PoolingRoundsUpUntilTheInputIsCoveredOrDownToWholeWindows, ()) {
@@ -81,6 +81,7 @@ TEST_F(CaffeLayers, MetricsCountTheSameAtAnyBatchSize) {
   for (const std::int64_t batch : {1, 4, 7}) {
     const auto metrics = model->build(Phase::train, batch).metrics;
     std::vector<std::pair<std::string, double>> counts;
+    counts.reserve(metrics.size());
     for (const Metric& metric : metrics) counts.emplace_back(metric.name, metric.count_per_sample);
     using ::testing::Pair;
     ASSERT_THAT(counts, ElementsAre(Pair("valid", 10), Pair("batch", 1), Pair("none", 0.25), Pair("valid#2", 2)));

@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-os.environ["GLOG_minloglevel"] = "2"  # Caffe reads this as it loads
+os.environ["GLOG_minloglevel"] = "2"  # noqa: SIM112 (Caffe reads this name as it loads)
 
 import caffe
 import h5py
