@@ -12,7 +12,7 @@ constexpr std::int64_t kLargestBlockBytes = kWindowBytes / 32;      // so that a
 constexpr std::int64_t kMostBlocks = std::int64_t{1} << 22;         // bounds the cache's directory
 constexpr std::int64_t kBlocksOfSmallChunks = 4096;                 // chunks are merged only beyond this many
 constexpr std::int64_t kLeastWindowOfChunks = 64;
-constexpr std::int64_t kWindowsOfChunks = 16;  // so that a cache of a tenth of the data holds a window
+constexpr std::int64_t kWindowsOfChunks = 20;  // so that a cache of a tenth of the data holds two windows
 
 }  // namespace
 

@@ -52,7 +52,8 @@ struct DataSource {
 
 struct ReaderOptions {
   /// The most decoded HDF5 data that a host keeps for one source. It never changes the order of samples.
-  std::int64_t cache_bytes = kWindowBytes * 3 / 2;
+  /// It should hold two windows, since the workers do not all leave one at the same moment.
+  std::int64_t cache_bytes = 2 * kWindowBytes;
 };
 
 /// For one pass in file order, which needs to keep only the current block.

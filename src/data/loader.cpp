@@ -29,7 +29,9 @@ const Batch& Loader::next() {
   expect(wanted_ < schedule_.steps(), "the schedule has no more steps");
   std::unique_lock lock(mutex_);
   released_ = wanted_;
+  lock.unlock();  // or a reader on our core would wake only to wait for the lock
   changed_.notify_all();
+  lock.lock();
   changed_.wait(lock, [&] { return loaded_ > wanted_ || error_; });
   if (loaded_ == wanted_) std::rethrow_exception(error_);
   return batch_for(wanted_++);

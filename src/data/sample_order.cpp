@@ -10,13 +10,19 @@
 namespace windlass {
 namespace {
 
-/// Where a random permutation of [0, size) sends `index`: a Feistel network on the next power of two, applied again
-/// until the result is in range.
-std::int64_t permuted(RandomKey key, std::int64_t size, std::int64_t index) {
+/// Follows one element through the swaps of a Fisher-Yates shuffle.
+std::int64_t permuted_by_swaps(RandomKey key, std::int64_t size, std::int64_t index) {
+  auto place = key.below(index + 1, index);
+  for (std::uint64_t later = index + 1; std::cmp_less(later, size); ++later) {
+    if (key.below(later + 1, later) == place) place = later;
+  }
+  return static_cast<std::int64_t>(place);
+}
+
+/// A Feistel network on the next power of two, applied again until the result is in range.
+std::int64_t permuted_by_network(RandomKey key, std::int64_t size, std::int64_t index) {
   constexpr unsigned kRounds = 8;
-  constexpr unsigned kLeastBits = 4;  // narrower halves give visibly uneven permutations
-  if (size == 1) return 0;
-  const auto bits = std::max<unsigned>(kLeastBits, std::bit_width(static_cast<std::uint64_t>(size - 1)));
+  const auto bits = static_cast<unsigned>(std::bit_width(static_cast<std::uint64_t>(size - 1)));
   const auto mask = [](unsigned width) { return (std::uint64_t{1} << width) - 1; };
   auto value = static_cast<std::uint64_t>(index);
   do {
@@ -28,6 +34,12 @@ std::int64_t permuted(RandomKey key, std::int64_t size, std::int64_t index) {
     }
   } while (std::cmp_greater_equal(value, size));
   return static_cast<std::int64_t>(value);
+}
+
+/// Where a random permutation of [0, size) sends `index`.
+std::int64_t permuted(RandomKey key, std::int64_t size, std::int64_t index) {
+  constexpr std::int64_t kFew = 32;  // a network on fewer bits favours some permutations
+  return size <= kFew ? permuted_by_swaps(key, size, index) : permuted_by_network(key, size, index);
 }
 
 /// The index of the even_part of [0, total) that holds `item`.

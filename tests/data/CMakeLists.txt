@@ -1,0 +1,8 @@
+find_package(HDF5 REQUIRED COMPONENTS C)
+find_package(ZLIB REQUIRED)
+
+windlass_test(data
+  SOURCES
+    convert_test.cpp forked_host.cpp hdf5_test.cpp helpers.cpp lmdb_test.cpp loader_test.cpp order_test.cpp
+    sources_test.cpp storage_test.cpp
+  LIBRARIES windlass_data HDF5::HDF5 lmdb::lmdb ZLIB::ZLIB)
