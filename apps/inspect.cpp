@@ -1,0 +1,53 @@
+#include <memory>
+
+#include "base/fail.hpp"
+#include "commands.hpp"
+#include "data/summary.hpp"
+#include "shared_options.hpp"
+#include "train/commands.hpp"
+
+namespace windlass {
+namespace {
+
+constexpr const char* kExamples = R"(Examples:
+  windlass inspect data/lenet.prototxt
+  windlass inspect net.prototxt --data train_lmdb --phase test
+  windlass inspect 'train/*.h5')";
+
+struct InspectOptions : NetOptions {
+  std::vector<std::string> paths;
+  std::optional<Phase> phase;
+};
+
+std::string inspect(InspectOptions options) {
+  const bool names_net = !options.net.empty() || !options.solver.empty();
+  if (!names_net && options.paths.empty()) {
+    if (options.data.empty()) refuse("give a net or a data set to inspect");
+    options.paths = std::exchange(options.data, {});
+  }
+  if (!options.paths.empty() && is_dataset(options.paths.front())) {
+    if (names_net || !options.data.empty() || options.batch || options.phase) {
+      refuse("{} is a data set, which takes no options; to inspect a net on it, give it as --data", options.paths[0]);
+    }
+    return to_string(summarize_dataset(options.paths));
+  }
+  if (options.paths.size() + (options.net.empty() ? 0 : 1) > 1) refuse("inspect takes one net at a time");
+  if (!options.paths.empty()) options.net = options.paths.front();
+  return describe_net(options, options.phase.value_or(Phase::train));
+}
+
+}  // namespace
+
+void add_inspect_command(CLI::App& app) {
+  const auto options = std::make_shared<InspectOptions>();
+  CLI::App& command =
+      *app.add_subcommand("inspect", "Show a net's layers, or a data set's shapes and labels")->footer(kExamples);
+  command.add_option("path", options->paths, "A net, or the files of a data set")->type_name("PATH");
+  add_net_options(command, *options);
+  add_count(command, "--batch", options->batch, 1, kMaxBatch, "Default: the net's");
+  add_choice<Phase>(command, "--phase", options->phase, {{"train", Phase::train}, {"test", Phase::test}},
+                    "Default: train");
+  command.callback([options] { fmt::print("{}", inspect(*options)); });
+}
+
+}  // namespace windlass

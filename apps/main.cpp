@@ -1,0 +1,72 @@
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <string>
+
+#include "cluster/cluster.hpp"
+#include "commands.hpp"
+#include "convert.hpp"
+#include "windlass/error.hpp"
+
+namespace windlass {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kBadInput = 2;
+
+constexpr const char* kExamples = R"(Examples:
+  windlass train --solver data/lenet_solver.prototxt --out runs/lenet
+  mpirun -n 3 windlass train --solver data/lenet_solver.prototxt --servers 1
+  windlass test --net data/lenet.prototxt --weights runs/lenet/model.caffemodel
+  windlass COMMAND --help)";
+
+int fail(std::string_view message, int status) {
+  fmt::print(stderr, "windlass: {}\n", message);
+  return status;
+}
+
+/// Every rank of a job meets the same usage error, so they join the job in order to print it once.
+int fail_usage(const CLI::App& app, const CLI::ParseError& error) {
+  const auto chosen = app.get_subcommands();
+  const std::string cause = !chosen.empty()           ? error.what()
+                            : app.remaining().empty() ? "give a command"
+                                                      : fmt::format("'{}' is not a command", app.remaining().front());
+  const std::string message =
+      fmt::format("{} (see 'windlass {}--help')", cause, chosen.empty() ? "" : chosen.front()->get_name() + " ");
+  if (!chosen.empty() && chosen.front()->get_group() != kJobCommands) return fail(message, kBadInput);
+  return run_ranks([&](Cluster&) -> int { throw InputError(message); });
+}
+
+int run_program(int argc, char** argv) {
+  int status = 0;
+  CLI::App app("Trains neural networks across the ranks of an MPI job.", "windlass");
+  app.set_version_flag("--version", "windlass " WINDLASS_VERSION);
+  app.require_subcommand(1)->group("Other commands");
+  app.get_formatter()->enable_footer_formatting(false);
+  add_train_command(app, status);
+  add_test_command(app, status);
+  add_inspect_command(app);
+  add_convert_command(app);
+  app.footer(kExamples);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return fail_usage(app, error);
+  }
+  return status;
+}
+
+}  // namespace
+}  // namespace windlass
+
+int main(int argc, char** argv) {
+  try {
+    return windlass::run_program(argc, argv);
+  } catch (const windlass::InputError& error) {
+    return windlass::fail(error.what(), windlass::kBadInput);
+  } catch (const std::exception& error) {
+    return windlass::fail(error.what(), windlass::kFailed);
+  }
+}

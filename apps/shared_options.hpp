@@ -1,0 +1,85 @@
+#pragma once
+
+#include <fmt/ranges.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+#include <cstdint>
+#include <limits>
+#include <ranges>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "train/options.hpp"
+
+namespace windlass {
+
+inline constexpr std::int64_t kMaxBatch = std::int64_t{1} << 24;
+inline constexpr std::int64_t kMaxSteps = std::int64_t{1} << 40;
+
+/// The whole of `text` as a decimal number from `least` to `most`. NaN is in no range.
+template <typename T>
+std::optional<T> number_within(const std::string& text, T least, T most) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || end != text.data() + text.size() || !(least <= value && value <= most)) return {};
+  return value;
+}
+
+/// An option that refuses anything but a number from `least` to `most`. `expected` says that in words.
+template <typename T, typename Target>
+CLI::Option* add_number(CLI::App& app, const std::string& name, Target& target, T least, T most,
+                        const std::string& expected, const std::string& help) {
+  const auto read = [=, &target](const std::string& text) {
+    const auto value = number_within(text, least, most);
+    if (!value) throw CLI::ValidationError(fmt::format("{} {}: expected {}", name, text, expected));
+    target = *value;
+  };
+  return app.add_option_function<std::string>(name, read, help)->type_name(std::is_integral_v<T> ? "N" : "X");
+}
+
+template <typename T = std::int64_t, typename Target>
+CLI::Option* add_count(CLI::App& app, const std::string& name, Target& target, std::type_identity_t<T> least,
+                       std::type_identity_t<T> most, const std::string& help) {
+  return add_number(app, name, target, least, most, fmt::format("a whole number from {} to {}", least, most), help);
+}
+
+template <typename T, typename Target>
+CLI::Option* add_positive(CLI::App& app, const std::string& name, Target& target, const std::string& help) {
+  return add_number(app, name, target, T{std::numeric_limits<float>::min()}, T{std::numeric_limits<float>::max()},
+                    "a number above 0", help);
+}
+
+template <typename T, typename Target>
+CLI::Option* add_choice(CLI::App& app, const std::string& name, Target& target,
+                        const std::vector<std::pair<std::string, T>>& choices, const std::string& help) {
+  const std::string names = fmt::format("{}", fmt::join(std::views::keys(choices), "|"));
+  const auto read = [=, &target](const std::string& text) {
+    const auto found = std::ranges::find(choices, text, &std::pair<std::string, T>::first);
+    if (found == choices.end()) throw CLI::ValidationError(fmt::format("{} {}: expected {}", name, text, names));
+    target = found->second;
+  };
+  return app.add_option_function<std::string>(name, read, help)->type_name(names);
+}
+
+inline void add_net_options(CLI::App& app, NetOptions& options) {
+  app.add_option("--solver", options.solver, "A Caffe solver. Other options override it")->type_name("FILE");
+  app.add_option("--net", options.net, "A prototxt net, in place of the solver's")->type_name("FILE");
+  app.add_option("--data", options.data, "LMDB or HDF5 files, globs or lists of them, in place of the net's source")
+      ->type_name("PATH");
+}
+
+inline void add_machine_options(CLI::App& app, MachineOptions& options) {
+  constexpr int kMaxThreads = 1024;
+  constexpr double kMaxTimeout = 1e7;
+  add_choice<Device>(app, "--device", options.device,
+                     {{"auto", Device::automatic}, {"cpu", Device::cpu}, {"cuda", Device::cuda}}, "Default: auto");
+  add_count<int>(app, "--threads", options.threads, 1, kMaxThreads, "For each rank. Default: its share of the cores");
+  add_number(app, "--timeout", options.timeout_seconds, 1.0, kMaxTimeout, "1 to 10000000 seconds",
+             fmt::format("The longest wait for another rank. Default: {}", options.timeout_seconds))
+      ->type_name("SECONDS");
+}
+
+}  // namespace windlass

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "formats/model.hpp"
+#include "train/options.hpp"
+
+namespace windlass {
+
+/// Each joins the job of ranks, prints its results or its error, and returns the exit status.
+int run_train(const TrainOptions& options);
+int run_test(const TestOptions& options);
+
+/// A table of one phase's layers, for people. Starts no MPI.
+std::string describe_net(const NetOptions& options, Phase phase);
+
+}  // namespace windlass

@@ -1,0 +1,73 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "train/commands.hpp"
+#include "train/phase_data.hpp"
+#include "train/run_settings.hpp"
+
+namespace windlass {
+namespace {
+
+using Row = std::array<std::string, 5>;
+constexpr std::size_t kTextColumns = 3;  // the others hold numbers
+
+std::string table_of(const std::vector<Row>& rows) {
+  std::array<std::size_t, std::tuple_size_v<Row>> widths{};
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string table;
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      table += i < kTextColumns ? fmt::format("{:<{}}", row[i], widths[i]) : fmt::format("{:>{}}", row[i], widths[i]);
+      table += i + 1 < row.size() ? "  " : "\n";
+    }
+  }
+  return table;
+}
+
+std::string outputs_of(const LayerSummary& layer) {
+  std::string text;
+  for (const auto& output : layer.outputs) {
+    text += fmt::format("{}{} {}", text.empty() ? "" : ", ", output.name, to_string(output.shape));
+  }
+  return text;
+}
+
+/// Data is opened only if the net does not declare its shapes, or the user names some.
+void bind_phase(Model& model, Phase phase, const std::vector<std::string>& data) {
+  const auto sources = model.sources(phase);
+  if (!data.empty() || std::ranges::any_of(sources, [](const auto& source) { return source.declared.empty(); })) {
+    open_and_bind(model, phase, {"--data", data}, *solitary_host_group());
+    return;
+  }
+  std::vector<Field> fields;
+  for (const auto& source : sources) fields.insert(fields.end(), source.declared.begin(), source.declared.end());
+  model.bind(phase, fields);
+}
+
+}  // namespace
+
+std::string describe_net(const NetOptions& options, Phase phase) {
+  const auto model = load_model(choose_solver(options).model, kDefaultSeed);
+  bind_phase(*model, phase, options.data);
+  const std::int64_t batch = options.batch.value_or(model->sources(phase).front().batch);
+
+  std::vector<Row> rows{{"layer", "type", "outputs", "parameters", "FLOPs"}};
+  std::int64_t parameters = 0;
+  double flops = 0;
+  for (const LayerSummary& layer : model->describe(phase, batch)) {
+    rows.push_back({layer.name, layer.type, outputs_of(layer), std::to_string(layer.parameters),
+                    fmt::format("{:.0f}", layer.flops)});
+    parameters += layer.parameters;
+    flops += layer.flops;
+  }
+  rows.push_back({"total", "", "", std::to_string(parameters), fmt::format("{:.0f}", flops)});
+  return fmt::format("{}, {} phase, one forward pass over a batch of {}\n{}",
+                     model->name().empty() ? "Net" : model->name(), phase == Phase::train ? "TRAIN" : "TEST", batch,
+                     table_of(rows));
+}
+
+}  // namespace windlass

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "train/scores.hpp"
+
+namespace windlass {
+
+enum class Validation : std::uint8_t {
+  periodic,  // may take only a part of the held-out samples
+  complete,  // takes each exactly once
+};
+
+/// One worker's side of whatever is being trained. Every worker makes the same calls in the same order, so all but
+/// `serialize` may use the workers' collectives.
+class Learner {
+ public:
+  virtual ~Learner() = default;
+
+  /// Takes this worker's samples of the next step. Returns their share of the step's loss: the sum over all workers is
+  /// the loss of the global batch.
+  virtual double compute_gradients() = 0;
+
+  /// The part of that time, so far, that went to waiting for samples.
+  virtual double input_seconds() const = 0;
+
+  /// Makes the state that workers keep apart, such as running statistics, the same on all of them.
+  virtual void reconcile() = 0;
+
+  /// Nothing if there are no held-out samples.
+  virtual std::optional<Scores> validate(Validation validation) = 0;
+
+  /// The reconciled model as the contents of a file; nothing if any of its values is not finite. For one worker only.
+  virtual std::optional<std::string> serialize() const = 0;
+
+  /// A name for that file, such as "model.caffemodel".
+  virtual std::string file_name() const = 0;
+};
+
+}  // namespace windlass

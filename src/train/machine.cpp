@@ -1,0 +1,52 @@
+#include "train/machine.hpp"
+
+#include <omp.h>
+
+#include <iostream>
+
+#include "backend/cpu/cpu_backend.hpp"
+#include "base/fail.hpp"
+#include "train/terminal.hpp"
+
+namespace windlass {
+namespace {
+
+std::unique_ptr<Backend> choose_backend(Device device, int threads) {
+  if (device == Device::cuda) refuse("--device cuda: this build has no CUDA back end; use --device cpu");
+  return make_cpu_backend(threads);
+}
+
+std::string counted(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+}  // namespace
+
+Machine set_up_machine(Cluster& cluster, const MachineOptions& options, int servers) {
+  cluster.set_timeout(std::chrono::duration<double>(options.timeout_seconds));
+  Machine machine;
+  cluster.together([&] {
+    cluster.assign_roles(servers);
+    machine.threads = options.threads.value_or(cluster.default_threads());
+    omp_set_num_threads(machine.threads);
+    if (cluster.self().role == Role::worker) machine.backend = choose_backend(options.device, machine.threads);
+  });
+  machine.progress =
+      is_first_worker(cluster) ? make_progress(std::cout, output_terminal_columns()) : std::make_unique<Progress>();
+  return machine;
+}
+
+void introduce(const Machine& machine, const Cluster& cluster) {
+  const JobLayout& layout = cluster.layout();
+  const int servers = layout.count(Role::server);
+  machine.progress->say(fmt::format("layout: {}{} on {}", servers > 0 ? counted(servers, "server") + " and " : "",
+                                    counted(layout.count(Role::worker), "worker"),
+                                    counted(layout.host_count(), "host")));
+  machine.progress->say("device: " + machine.backend->description());
+  if (const auto cores = std::ssize(cluster.self().cores); machine.threads > cores) {
+    machine.progress->say(fmt::format("warning: {} threads share {}: lower --threads, or give each rank more cores",
+                                      machine.threads, counted(cores, "core")));
+  }
+}
+
+}  // namespace windlass

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+
+#include "backend/backend.hpp"
+#include "cluster/cluster.hpp"
+#include "train/options.hpp"
+#include "train/progress.hpp"
+
+namespace windlass {
+
+/// What one rank computes with, and how it speaks.
+struct Machine {
+  int threads = 1;
+  std::unique_ptr<Backend> backend;    // null on a server
+  std::unique_ptr<Progress> progress;  // silent on all but the first worker
+};
+
+/// Collective. Gives the ranks their roles, and the workers their back ends.
+Machine set_up_machine(Cluster& cluster, const MachineOptions& options, int servers);
+
+/// Says where the job runs.
+void introduce(const Machine& machine, const Cluster& cluster);
+
+inline bool is_first_worker(const Cluster& cluster) {
+  return cluster.self().role == Role::worker && cluster.self().index == 0;
+}
+
+}  // namespace windlass

@@ -1,0 +1,164 @@
+#include "train/net_learner.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/fail.hpp"
+#include "train/stopwatch.hpp"
+#include "train/weights.hpp"
+
+namespace windlass {
+namespace {
+
+/// A run validates when it is asked to, and, without a solver, when the net names test data of its own.
+bool validates(const TrainOptions& options, const Solver& solver, const Model& model) {
+  if (!options.val.empty()) return true;
+  if (options.val_every && (options.val_every->each_epoch || options.val_every->steps > 0)) return true;
+  if (!options.solver.empty() && solver.test_iter == 0) return false;
+  const std::string path = model.sources(Phase::test).front().path;
+  return !path.empty() && (solver.test_iter > 0 || path != model.sources(Phase::train).front().path);
+}
+
+ReaderOptions reader_of(const TrainOptions& options) { return {.cache_bytes = options.cache_mib << 20}; }
+
+bool all_finite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
+}  // namespace
+
+NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluster& cluster, Backend& backend)
+    : workers_(cluster.peers()),
+      model_(load_model(solver.model, choose_seed(options, solver))),
+      training_(
+          open_and_bind(*model_, Phase::train, {"--data", options.data, reader_of(options)}, cluster.host_peers())),
+      held_out_(
+          validates(options, solver, *model_)
+              ? open_and_bind(*model_, Phase::test, {"--val", options.val, reader_of(options)}, cluster.host_peers())
+              : PhaseData{}),
+      settings_(
+          choose_run_settings(options, solver, {training_.net_batch, training_.samples->size(), workers_.size()})),
+      share_(even_part(settings_.global_batch, workers_.size(), workers_.index()).size()),
+      micro_batches_(cut_into_micro_batches(share_, solver.iter_size, options.micro_batch)),
+      runner_(*model_, Phase::train, training_, backend),
+      loader_(*training_.samples, Schedule::training(*training_.samples, settings_.sharding, settings_.seed,
+                                                     settings_.global_batch, {workers_.index(), workers_.size()})),
+      buffers_(model_->parameters().buffer_count() * sizeof(float)),
+      arenas_{.buffers = buffers_.as<float>()},
+      sums_(runner_.metrics().size()),
+      counts_(sums_.size()) {
+  if (std::ranges::all_of(runner_.metrics(), [](const Metric& metric) { return metric.loss_weight == 0; })) {
+    refuse("{}: the net has no loss in its TRAIN phase, so there is nothing to minimise", solver.model.train.path);
+  }
+  if (model_->parameters().weight_count() == 0) refuse("{}: the net has no weights to train", solver.model.train.path);
+  for (const Range rows : micro_batches_) runner_.prepare(rows.size());
+
+  if (held_out_.samples) {
+    const std::int64_t batch = std::min(held_out_.net_batch, options.micro_batch.value_or(held_out_.net_batch));
+    evaluator_.emplace(*model_, held_out_, backend, batch, workers_);
+    periodic_samples_ = evaluator_->size();
+    if (solver.test_iter > 0) periodic_samples_ = std::min(periodic_samples_, solver.test_iter * held_out_.net_batch);
+  }
+  workers_.agree(settings_.fingerprint(), "the run's length, batch, seed or amount of data");
+  const ParameterTable& table = model_->parameters();
+  workers_.agree(RandomKey{}.fork(table.weight_count()).fork(table.buffer_count()).fork(periodic_samples_).bits,
+                 "the net or its validation data");
+}
+
+ExchangeSettings NetLearner::exchange_settings() const {
+  ExchangeSettings exchange{.weight_count = model_->parameters().weight_count(), .optimizer = settings_.optimizer};
+  for (const Parameter& parameter : model_->parameters().all()) {
+    if (parameter.kind != Parameter::Kind::trained) continue;
+    exchange.segments.push_back({{parameter.offset, parameter.offset + parameter.count()},
+                                 parameter.rate_multiplier,
+                                 parameter.decay_multiplier});
+  }
+  return exchange;
+}
+
+void NetLearner::introduce(Progress& progress) const {
+  const std::string name = model_->name();
+  progress.say(fmt::format("net: {}{} weights", name.empty() ? "" : name + ", ", model_->parameters().weight_count()));
+  progress.say(fmt::format("data: {} samples for training, {} for validation", training_.samples->size(),
+                           evaluator_ ? std::to_string(evaluator_->size()) : "none"));
+}
+
+void NetLearner::initialize(std::span<float> weights, const std::vector<std::string>& files, Progress& progress) {
+  const Arenas arenas{.weights = weights, .buffers = arenas_.buffers};
+  model_->parameters().initialize(arenas, RandomKey{settings_.seed}.fork("fillers"));
+  if (files.empty()) return;
+  const auto missing = load_weight_files(*model_, files, arenas);
+  progress.say(fmt::format("weights: {}", fmt::join(files, ", ")));
+  if (!missing.empty())
+    progress.say(fmt::format("not in those weights, so starting afresh: {}", fmt::join(missing, ", ")));
+}
+
+void NetLearner::connect(Exchange& exchange) {
+  exchange_ = &exchange;
+  arenas_.weights = exchange.weights();
+  arenas_.gradients = exchange.gradients();
+  workers_.broadcast(std::as_writable_bytes(arenas_.buffers), 0, "the initial statistics");
+}
+
+void NetLearner::count_labels(const Batch& batch) {
+  std::ranges::fill(counts_, 0);
+  runner_.check_and_count(batch, {0, batch.size()}, counts_);
+  const auto& metrics = runner_.metrics();
+  const auto fixed = [&](const Metric& metric) { return runner_.fixed_count(metric, settings_.global_batch); };
+  if (std::ranges::any_of(metrics, [&](const Metric& metric) { return metric.loss_weight != 0 && !fixed(metric); })) {
+    workers_.sum(counts_, "the count of labels");
+  }
+  for (std::size_t i = 0; i < metrics.size(); ++i) counts_[i] = fixed(metrics[i]).value_or(counts_[i]);
+}
+
+// A worker without samples runs nothing, and its gradients stay zero.
+double NetLearner::compute_gradients() {
+  const Stopwatch waiting;
+  const Batch& batch = loader_.next();
+  input_seconds_ += waiting.seconds();
+
+  count_labels(batch);
+  runner_.scale_losses(counts_);
+  std::ranges::fill(sums_, 0);
+  for (const Range rows : micro_batches_) {
+    RunArguments arguments{.arenas = arenas_, .accumulate = rows.begin > 0};
+    if (rows.end == share_) {
+      arguments.on_gradients_finished = [this](std::int64_t from) { exchange_->gradients_finished(from); };
+    }
+    runner_.run(batch, rows, std::move(arguments), sums_);
+  }
+  reconciled_ = false;
+  return runner_.loss(sums_, counts_);
+}
+
+void NetLearner::reconcile() {
+  if (std::exchange(reconciled_, true) || workers_.size() == 1) return;
+  std::vector<std::span<float>> running;
+  std::vector<double> weighted;
+  for (const Parameter& parameter : model_->parameters().all()) {
+    if (parameter.kind != Parameter::Kind::running) continue;
+    for (const double value : running.emplace_back(arenas_.values_of(parameter))) {
+      weighted.push_back(value * static_cast<double>(share_) / static_cast<double>(settings_.global_batch));
+    }
+  }
+  if (weighted.empty()) return;
+  workers_.sum(weighted, "the running statistics");
+  auto next = weighted.begin();
+  for (const auto values : running) {
+    for (float& value : values) value = static_cast<float>(*next++);
+  }
+}
+
+std::optional<Scores> NetLearner::validate(Validation validation) {
+  if (!evaluator_) return std::nullopt;
+  return evaluator_->evaluate(arenas_, validation == Validation::complete ? evaluator_->size() : periodic_samples_);
+}
+
+std::optional<std::string> NetLearner::serialize() const {
+  if (!all_finite(arenas_.weights) || !all_finite(arenas_.buffers)) return std::nullopt;
+  return model_->serialize(arenas_);
+}
+
+}  // namespace windlass

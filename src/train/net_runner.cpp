@@ -1,0 +1,100 @@
+#include "train/net_runner.hpp"
+
+#include <cmath>
+
+#include "base/fail.hpp"
+#include "train/scores.hpp"
+
+namespace windlass {
+namespace {
+
+/// The number of labels in the rows that are not ignored.
+template <typename Label>
+std::int64_t check_labels(const Dataset& data, const Batch& batch, Range rows, const LabelField& spec) {
+  const Field& field = data.fields()[spec.field];
+  const std::int64_t per_sample = element_count(field.shape);
+  const auto* labels = reinterpret_cast<const Label*>(batch.field(spec.field).data());
+  std::int64_t valid = 0;
+  for (std::int64_t i = rows.begin * per_sample; i < rows.end * per_sample; ++i) {
+    const double label = labels[i];
+    if (spec.ignored_label && label == static_cast<double>(*spec.ignored_label)) continue;
+    if (!(label >= 0 && label < static_cast<double>(spec.classes) && label == std::floor(label))) {
+      refuse("{}: '{}' is {}, but the net's {} classes are the whole numbers from 0 to {}",
+             data.locate(batch.samples()[i / per_sample]), field.name, labels[i], spec.classes, spec.classes - 1);
+    }
+    ++valid;
+  }
+  return valid;
+}
+
+}  // namespace
+
+NetRunner::NetRunner(const Model& model, Phase phase, const PhaseData& data, Backend& backend)
+    : model_(&model),
+      phase_(phase),
+      data_(data.samples.get()),
+      backend_(&backend),
+      metrics_(model.build(phase, data.net_batch).metrics),
+      scales_(metrics_.size()),
+      feeds_(data_->fields().size() + 1) {
+  for (std::size_t i = 0; i < metrics_.size(); ++i) {
+    if (phase == Phase::train && metrics_[i].loss_weight != 0) feeds_.push_back(&scales_[i]);
+  }
+}
+
+std::optional<double> NetRunner::fixed_count(const Metric& metric, std::int64_t samples) const {
+  if (!metric.counts_valid_labels) return metric.count_per_sample * static_cast<double>(samples);
+  expect(metric.labels.has_value(), "a metric that counts labels says where they are");
+  if (metric.labels->ignored_label) return std::nullopt;
+  return static_cast<double>(samples * element_count(data_->fields()[metric.labels->field].shape));
+}
+
+void NetRunner::check_and_count(const Batch& batch, Range rows, std::span<double> counts) const {
+  for (std::size_t i = 0; i < metrics_.size(); ++i) {
+    std::int64_t valid = 0;
+    if (const auto& labels = metrics_[i].labels) {
+      const bool bytes = data_->fields()[labels->field].type == ElementType::u8;
+      valid = (bytes ? check_labels<std::uint8_t> : check_labels<float>)(*data_, batch, rows, *labels);
+    }
+    counts[i] += fixed_count(metrics_[i], rows.size()).value_or(static_cast<double>(valid));
+  }
+}
+
+void NetRunner::scale_losses(std::span<const double> counts) {
+  for (std::size_t i = 0; i < metrics_.size(); ++i) {
+    scales_[i] = static_cast<float>(per_count(metrics_[i].loss_weight, counts[i]));
+  }
+}
+
+void NetRunner::run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums) {
+  const auto& fields = data_->fields();
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    feeds_[i] = batch.field(i).subspan(rows.begin * fields[i].sample_bytes()).data();
+  }
+  feeds_[fields.size()] = batch.positions().subspan(rows.begin).data();
+  arguments.feeds = feeds_;
+
+  Program& program = program_for(rows.size());
+  program.run(arguments);
+  for (std::size_t i = 0; i < metrics_.size(); ++i) sums[i] += program.result(i).front();
+}
+
+double NetRunner::loss(std::span<const double> sums, std::span<const double> counts) const {
+  double total = 0;
+  for (std::size_t i = 0; i < metrics_.size(); ++i) {
+    if (metrics_[i].loss_weight != 0) total += metrics_[i].loss_weight * per_count(sums[i], counts[i]);
+  }
+  return total;
+}
+
+Program& NetRunner::program_for(std::int64_t rows) {
+  auto& program = programs_[rows];
+  if (!program) {
+    const Net net = model_->build(phase_, rows);
+    program =
+        backend_->compile(phase_ == Phase::train ? plan_training(net, model_->parameters()) : plan_inference(net));
+  }
+  return *program;
+}
+
+}  // namespace windlass

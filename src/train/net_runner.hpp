@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "backend/backend.hpp"
+#include "base/range.hpp"
+#include "data/batch.hpp"
+#include "formats/model.hpp"
+#include "train/phase_data.hpp"
+
+namespace windlass {
+
+/// Runs one bound phase of a model on rows of a batch, with one program for each number of rows. The training phase
+/// also computes gradients. All that it is given must outlive it.
+class NetRunner {
+ public:
+  NetRunner(const Model& model, Phase phase, const PhaseData& data, Backend& backend);
+
+  const std::vector<Metric>& metrics() const { return metrics_; }
+
+  /// Compiles for this number of rows now, and not on first use.
+  void prepare(std::int64_t rows) { program_for(rows); }
+
+  /// What a metric's sum over any `samples` samples is divided by; nothing if that depends on their labels.
+  std::optional<double> fixed_count(const Metric& metric, std::int64_t samples) const;
+
+  /// Refuses a label that is no class, naming its sample. Adds each metric's count over the rows to `counts`.
+  void check_and_count(const Batch& batch, Range rows, std::span<double> counts) const;
+
+  /// Makes the gradients those of the weighted losses, each divided by its count.
+  void scale_losses(std::span<const double> counts);
+
+  /// Adds each metric's sum over the rows to `sums`. Fills in the arguments' feeds.
+  void run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums);
+
+  /// The weighted sum of the losses, each divided by its count.
+  double loss(std::span<const double> sums, std::span<const double> counts) const;
+
+ private:
+  Program& program_for(std::int64_t rows);
+
+  const Model* model_;
+  Phase phase_;
+  const Dataset* data_;
+  Backend* backend_;
+  std::vector<Metric> metrics_;
+  std::map<std::int64_t, std::unique_ptr<Program>> programs_;
+  std::vector<float> scales_;       // one for each metric
+  std::vector<const void*> feeds_;  // the fields, the positions, then the scales of the losses
+};
+
+}  // namespace windlass

@@ -1,0 +1,65 @@
+#pragma once
+
+// What the user asked for, unchanged. An empty value leaves the choice to the solver, the net or a default.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/dataset.hpp"
+#include "data/sample_order.hpp"
+#include "optim/settings.hpp"
+#include "sync/exchange.hpp"
+
+namespace windlass {
+
+enum class Device : std::uint8_t { automatic, cpu, cuda };
+
+/// How often something happens during a run. By default, never.
+struct Interval {
+  std::int64_t steps = 0;
+  bool each_epoch = false;
+};
+
+struct NetOptions {
+  std::string solver;
+  std::string net;
+  std::vector<std::string> data;
+  std::optional<std::int64_t> batch;
+};
+
+struct MachineOptions {
+  Device device = Device::automatic;
+  std::optional<int> threads;
+  double timeout_seconds = kDefaultTimeout.count();
+};
+
+struct TestOptions : NetOptions {
+  std::vector<std::string> weights;
+  MachineOptions machine;
+};
+
+struct TrainOptions : NetOptions {
+  std::vector<std::string> weights;
+  std::vector<std::string> val;
+  std::optional<std::int64_t> iters;
+  std::optional<double> epochs;
+  std::optional<std::uint64_t> seed;
+  std::optional<std::int64_t> global_batch;
+  std::optional<std::int64_t> micro_batch;
+  std::optional<UpdateRule> optimizer;
+  std::optional<double> lr;
+  std::optional<float> momentum;
+  std::optional<float> weight_decay;
+  std::optional<float> clip_norm;
+  std::optional<Interval> val_every;
+  int servers = 0;
+  std::optional<SyncMode> sync;
+  Sharding sharding = Sharding::shuffle;
+  std::int64_t cache_mib = ReaderOptions{}.cache_bytes >> 20;
+  MachineOptions machine;
+  std::string out;
+};
+
+}  // namespace windlass

@@ -1,0 +1,138 @@
+#include "train/run_settings.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/fail.hpp"
+#include "base/portable.hpp"
+#include "base/random.hpp"
+
+namespace windlass {
+namespace {
+
+constexpr double kDefaultEpochs = 10;
+constexpr double kMaxGlobalBatch = 1 << 24;
+constexpr double kMaxSamples = 0x1p60;
+
+bool has_solver(const NetOptions& options) { return !options.solver.empty(); }
+
+bool has_momentum(UpdateRule rule) { return rule != UpdateRule::adagrad && rule != UpdateRule::rmsprop; }
+
+OptimizerSettings usual_settings(UpdateRule rule) {
+  OptimizerSettings settings{.rule = rule, .momentum = has_momentum(rule) ? 0.9F : 0};
+  if (rule == UpdateRule::adam || rule == UpdateRule::rmsprop) settings.schedule.base_rate = 1e-3;
+  if (rule == UpdateRule::adadelta) {
+    settings.schedule.base_rate = 1;
+    settings.momentum = 0.95F;
+    settings.delta = 1e-6F;
+  }
+  return settings;
+}
+
+// Products are taken in double, which is exact up to the limits and cannot overflow beyond them.
+std::int64_t choose_global_batch(const TrainOptions& options, const Solver& solver, const RunSizes& sizes) {
+  const double total = options.global_batch ? static_cast<double>(*options.global_batch)
+                                            : static_cast<double>(options.batch.value_or(sizes.net_batch)) *
+                                                  sizes.workers * static_cast<double>(solver.iter_size);
+  if (total > kMaxGlobalBatch) {
+    refuse("a global batch of {:.0f} samples is more than the limit of {:.0f}", total, kMaxGlobalBatch);
+  }
+  return static_cast<std::int64_t>(total);
+}
+
+std::int64_t choose_steps(const TrainOptions& options, const Solver& solver, const RunSettings& run) {
+  const auto batch = static_cast<double>(run.global_batch);
+  auto steps = static_cast<double>(options.iters.value_or(solver.max_iter));
+  if (options.epochs || (!options.iters && !has_solver(options))) {
+    steps =
+        std::ceil(std::round(options.epochs.value_or(kDefaultEpochs) * static_cast<double>(run.epoch_samples)) / batch);
+  } else if (!options.iters && solver.max_iter == 0) {
+    refuse("{}: max_iter is missing or 0: set it, or give --iters or --epochs", options.solver);
+  }
+  if (steps * batch > kMaxSamples) {
+    refuse("{:.3g} steps of {} samples are more than the limit of {:.3g} samples", steps, batch, kMaxSamples);
+  }
+  return static_cast<std::int64_t>(steps);
+}
+
+}  // namespace
+
+double RunSettings::epochs_after(std::int64_t steps_done) const {
+  return static_cast<double>(steps_done * global_batch) / static_cast<double>(epoch_samples);
+}
+
+bool RunSettings::due(Interval interval, std::int64_t steps_done) const {
+  if (interval.each_epoch) return steps_done * global_batch % epoch_samples < global_batch;
+  return interval.steps > 0 && steps_done % interval.steps == 0;
+}
+
+std::uint64_t RunSettings::fingerprint() const {
+  RandomKey key = RandomKey{seed}.fork(steps).fork(global_batch).fork(epoch_samples).fork(averaged_steps);
+  key = key.fork(static_cast<std::uint64_t>(sharding)).fork(validate_first ? 1 : 0);
+  for (const Interval interval : {record_every, validate_every, snapshot_every}) {
+    key = key.fork(interval.each_epoch ? -1 : interval.steps);
+  }
+  return key.bits;
+}
+
+Solver choose_solver(const NetOptions& options) {
+  if (!has_solver(options) && options.net.empty()) refuse("give --solver or --net");
+  Solver solver = has_solver(options) ? read_solver(options.solver) : Solver{};
+  if (!options.net.empty()) solver.model.use_net(options.net);
+  if (solver.model.train.path.empty()) refuse("{} names no net: give --net", options.solver);
+  return solver;
+}
+
+OptimizerSettings choose_optimizer(const TrainOptions& options, const Solver& solver) {
+  const OptimizerSettings usual = usual_settings(options.optimizer.value_or(solver.optimizer.rule));
+  OptimizerSettings settings = has_solver(options) ? solver.optimizer : usual;
+  if (settings.rule != usual.rule) {
+    // These mean something else to each rule, so the solver's values do not carry over.
+    settings.rule = usual.rule;
+    settings.schedule.base_rate = usual.schedule.base_rate;
+    settings.momentum = usual.momentum;
+    settings.delta = usual.delta;
+  }
+  settings.schedule.base_rate = options.lr.value_or(settings.schedule.base_rate);
+  settings.momentum = options.momentum.value_or(settings.momentum);
+  settings.weight_decay = options.weight_decay.value_or(settings.weight_decay);
+  if (options.clip_norm) settings.clip_norm = options.clip_norm;
+  if (settings.momentum != 0 && !has_momentum(settings.rule)) {
+    refuse("--momentum {}: adagrad and rmsprop have no momentum", settings.momentum);
+  }
+  return settings;
+}
+
+std::uint64_t choose_seed(const TrainOptions& options, const Solver& solver) {
+  return options.seed.value_or(solver.random_seed.value_or(kDefaultSeed));
+}
+
+RunSettings choose_run_settings(const TrainOptions& options, const Solver& solver, const RunSizes& sizes) {
+  RunSettings run{.global_batch = choose_global_batch(options, solver, sizes),
+                  .epoch_samples = sizes.samples,
+                  .seed = choose_seed(options, solver),
+                  .sharding = options.sharding,
+                  .optimizer = choose_optimizer(options, solver)};
+  run.steps = choose_steps(options, solver, run);
+  run.optimizer.schedule.total_steps = run.steps;
+
+  run.record_every.steps = solver.display > 0 ? solver.display : std::clamp<std::int64_t>(run.steps / 10, 1, 100);
+  run.averaged_steps = has_solver(options) ? solver.average_loss : run.record_every.steps;
+  const bool solver_tests = solver.test_iter > 0 && solver.test_interval > 0;
+  run.validate_every =
+      options.val_every.value_or(solver_tests ? Interval{.steps = solver.test_interval} : Interval{.each_epoch = true});
+  run.validate_first = solver_tests && solver.test_initialization && run.due(run.validate_every, 0);
+  run.snapshot_every.steps = solver.snapshot;
+  return run;
+}
+
+std::vector<Range> cut_into_micro_batches(std::int64_t share, std::int64_t iter_size,
+                                          std::optional<std::int64_t> limit) {
+  const std::int64_t count = std::min(share, std::max(iter_size, limit ? ceil_div(share, *limit) : 1));
+  std::vector<Range> parts;
+  parts.reserve(count);
+  for (std::int64_t i = 0; i < count; ++i) parts.push_back(even_part(share, count, i));
+  return parts;
+}
+
+}  // namespace windlass
