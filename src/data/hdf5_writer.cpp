@@ -23,7 +23,11 @@ class Hdf5Writer {
  public:
   Hdf5Writer(const std::filesystem::path& path, std::string name) : name_(std::move(name)) {
     const auto lock = hdf5::lock();
-    file_ = Handle(check(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, *hdf5::unlocked_access())));
+    // HDF5 crashes if closing a dataset finds the disk full. So it may hold no data back, and H5Dwrite finds out.
+    const auto access = hdf5::unlocked_access();
+    check(H5Pset_cache(*access, 0, 0, 0, 1.0));
+    check(H5Pset_sieve_buf_size(*access, 0));
+    file_ = Handle(check(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, *access)));
   }
 
   void add_dataset(const Field& field, std::int64_t rows, Hdf5Layout layout) {
@@ -54,7 +58,7 @@ class Hdf5Writer {
     }
   }
 
-  /// Closing writes what HDF5 has held back, and so can fail.
+  /// Closing writes the metadata, and so can fail.
   void close() {
     const auto lock = hdf5::lock();
     for (auto& dataset : datasets_) check(H5Dclose(dataset.release()));

@@ -1,6 +1,9 @@
 #include "data/convert.hpp"
 
+#include <sys/resource.h>
 #include <zlib.h>
+
+#include <csignal>
 
 #include "helpers.hpp"
 #include "storage/storage.hpp"
@@ -129,6 +132,28 @@ TEST_F(Convert, NeverOverwrites) {
     out.write(name, "precious");
     EXPECT_THAT(refusal([&] { convert(from_idx(images, labels, name)); }), HasSubstr("already exists"));
     EXPECT_EQ(contents(out / name), "precious");
+  }
+}
+
+TEST_F(Convert, RunningOutOfRoomIsAnErrorAndLeavesNothing) {
+  const auto convert_within = [](rlim_t bytes, const Conversion& job) {
+    std::signal(SIGXFSZ, SIG_IGN);
+    const rlimit room{bytes, bytes};
+    setrlimit(RLIMIT_FSIZE, &room);
+    try {
+      convert(job);
+    } catch (const std::runtime_error& error) {
+      std::fputs(error.what(), stderr);
+      std::exit(1);  // HDF5's own clean-up must survive too
+    }
+  };
+  const std::vector<std::string> sample{"data/fashion-mnist/test.h5"};
+  for (const Conversion& job : {Conversion{sample, "", out / "db"}, Conversion{sample, "", out / "a.h5"},
+                                Conversion{sample, "", out / "a.h5", {.chunk_rows = 5, .gzip_level = 1}}}) {
+    for (const rlim_t bytes : {1000, 10'000, 200'000}) {
+      EXPECT_EXIT(convert_within(bytes, job), ::testing::ExitedWithCode(1), "(db|a.h5): cannot write") << bytes;
+      EXPECT_THAT(storage::list(out.path().native()), IsEmpty());
+    }
   }
 }
 
