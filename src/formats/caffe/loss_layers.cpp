@@ -53,10 +53,9 @@ Tops softmax_with_loss(Layer& layer) {
                             options.given<std::int64_t>("ignore_label")};
   auto normalization = options.text("normalization");
   if (!options.has("normalization") && options.given<bool>("normalize") == false) normalization = "BATCH_SIZE";
-  Tops tops = layer.graph().apply_all(op::CrossEntropy{classes}, layer.bottoms, layer.name);
+  const TensorId sum = layer.apply(op::CrossEntropy{classes}, layer.bottoms);
   layer.metric = class_metric(layer, classes, normalization);
-  if (layer.block.count("top") == 2) tops[1] = layer.stop_gradient(tops[1]);
-  return tops;
+  return {sum};
 }
 
 Tops euclidean_loss(Layer& layer) {
@@ -82,7 +81,7 @@ Tops accuracy(Layer& layer) {
 }
 
 constexpr std::array kTypes{
-    LayerType{"SoftmaxWithLoss", softmax_with_loss, {2, 2}, {0, 2}},
+    LayerType{"SoftmaxWithLoss", softmax_with_loss, {2, 2}, {0, 1}},
     LayerType{"EuclideanLoss", euclidean_loss, {2, 2}, {0, 1}},
     LayerType{"Accuracy", accuracy, {2, 2}},
 };

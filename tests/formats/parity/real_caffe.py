@@ -39,6 +39,7 @@ def write_samples(random):
         "target": random.randn(SAMPLES, 5),
         "label": random.randint(4, size=SAMPLES),
         "pixels": pixels,
+        "pair": random.randint(3, size=(SAMPLES, 2)),
     }
     with h5py.File(EXPECTED / "samples.h5", "w") as file:
         for name, values in fields.items():
