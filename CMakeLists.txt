@@ -17,6 +17,9 @@ foreach(folder base optim graph backend formats storage data cluster ps sync tra
 endforeach()
 add_subdirectory(apps)
 
+set_target_properties(windlass PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS windlass)
+
 if(WINDLASS_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
