@@ -35,8 +35,8 @@ class Nested {
 };
 
 std::string gave_up(const JobLayout& layout, Seconds waited, std::string_view what, int peer) {
-  return fmt::format("gave up after {:.3g} s (--timeout) of waiting for {}{}", waited.count(), what,
-                     peer == kNoRank ? "" : " with " + to_string(layout.ranks.at(peer)));
+  return fmt::format("gave up after {:.3g} s (--timeout) of waiting{} for {}", waited.count(),
+                     peer == kNoRank ? "" : " on " + to_string(layout.ranks.at(peer)), what);
 }
 
 }  // namespace
@@ -145,9 +145,10 @@ void Runtime::settle(const std::function<void()>& stage) {
     mpi_->call("MPI_Iallreduce", [&] {
       return MPI_Iallreduce(MPI_IN_PLACE, verdict.data(), 2, MPI_INT64_T, MPI_MIN, verdicts_->get(), &request);
     });
+    const Seconds grace = std::min(kGrace, activity_.timeout.load() / 4);  // the cause must beat others' deadlines
     if (!failure) {
       wait(request, "all ranks to end a stage");
-    } else if (!wait_for([&] { return mpi_->completed(request); }, kGrace, Pulses::ignore)) {
+    } else if (!wait_for([&] { return mpi_->completed(request); }, grace, Pulses::ignore)) {
       abort_job(failure->status, [&] { return failure->message; });
     }
   }

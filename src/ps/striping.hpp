@@ -14,7 +14,7 @@ struct Bucket {
 };
 
 /// Cuts an arena into at least one bucket, listed from its end as backward finishes them, and stripes each over all
-/// owners in whole cache lines. Owners' totals differ by at most one line. Buckets shrink towards the front, because
+/// owners in whole cache lines. Owners' totals differ by under two lines. Buckets shrink towards the front, because
 /// nothing can hide the exchange of the last.
 std::vector<Bucket> stripe(std::int64_t weight_count, int owners, std::int64_t smallest_bucket);
 

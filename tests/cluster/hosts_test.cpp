@@ -1,0 +1,43 @@
+#include "support/hosts.hpp"
+
+#include "cluster/launching.hpp"
+
+namespace windlass::testing {
+namespace {
+
+class AcrossHosts : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (const auto why = Hosts::unavailable()) GTEST_SKIP() << *why;
+  }
+};
+
+// With up to three servers, the first host has only workers, then both roles, then only servers.
+TEST_F(AcrossHosts, TheExchangeMatchesTheModelWithSeveralRanksOnEach) {
+  const auto digests = expect_checks_pass(Hosts().on_ranks({2, 3}, scenario("check", {0, 1, 2, 3})), 4);
+  EXPECT_EQ(occurrences(digests, "on 2 hosts"), 4);
+}
+
+TEST_F(AcrossHosts, TheExchangeRepeatsBitForBitOverSlowLinks) {
+  const Hosts hosts({.count = 3, .rate = "1gbit"});
+  const auto command = hosts.on_ranks({1, 1, 1}, scenario("check", {0, 1}));
+  EXPECT_EQ(lines_of(expect_checks_pass(command, 2)), lines_of(expect_checks_pass(command, 2)));
+}
+
+TEST_F(AcrossHosts, AFrozenServerIsNamed) {
+  expect_one_error(Hosts().on_ranks({1, 1}, scenario("freeze-server", {1})), 1,
+                   "rank 1 .worker 0 on host1.: gave up after .* rank 0 .server 0 on host0.");
+}
+
+TEST_F(AcrossHosts, PatientWorkIsSparedWhileTheOthersSleep) {
+  const auto outcome = run(Hosts().on_ranks({1, 2}, scenario("long-pause", {1})));
+  EXPECT_EQ(outcome.status, 0) << outcome;
+}
+
+TEST_F(AcrossHosts, TooLittleSharedMemoryIsAnError) {
+  expect_one_error(Hosts({.count = 1, .shm_size = "100m"}).on_ranks({2}, scenario("big-model", {0})), 1,
+                   "/dev/shm on host0 has no room for 129 MiB");
+}
+
+}  // namespace
+}  // namespace windlass::testing

@@ -1,0 +1,65 @@
+#include <csignal>
+#include <ctime>
+#include <thread>
+
+#include "base/fail.hpp"
+#include "cluster/scenarios/scenarios.hpp"
+#include "sync/exchange.hpp"
+
+namespace windlass::scenarios {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Three steps under a short deadline, with `mishap` on the last rank before its second, or before it serves.
+void train_with(Cluster& cluster, std::int64_t weights, const std::function<void()>& mishap) {
+  const auto exchange = make_exchange(cluster, {.weight_count = weights}, [](std::span<float>) {});
+  cluster.set_timeout(2s);
+  for (int step = 0; step < 3 && cluster.self().role == Role::worker; ++step) {
+    if (step == 1) mishap();
+    exchange->finish_step();
+  }
+  if (cluster.self().role == Role::server) mishap();
+  exchange->finish();
+  cluster.set_timeout(1min);
+}
+
+void long_pause(Cluster& cluster, bool pausing) {
+  const auto cpu_before = std::clock();
+  train_with(cluster, 1000, [&] {
+    if (pausing) cluster.patiently([] { std::this_thread::sleep_for(4s); });
+  });
+  require(std::clock() - cpu_before < CLOCKS_PER_SEC, "a rank that waits gives up its core");
+}
+
+}  // namespace
+
+void commit_fault(Cluster& cluster, const std::string& fault) {
+  const bool last = cluster.self().rank == cluster.everyone().size() - 1;
+  const auto in_training = [&](bool culprit, const std::function<void()>& mishap) {
+    train_with(cluster, 1000, culprit ? mishap : [] {});
+  };
+
+  if (fault == "refuse-on-all") refuse("no such file");
+  if (fault == "refuse-on-workers") {
+    cluster.together([&] {
+      if (cluster.self().role == Role::worker) refuse("no such file");
+    });
+    fmt::print("went on\n");
+  }
+  if (fault == "throw-before-a-collective") {
+    cluster.together([&] {
+      if (last) throw std::runtime_error("disk on fire");
+      cluster.everyone().barrier("nothing");
+    });
+  }
+  if (fault == "refuse-in-training") in_training(cluster.self().rank > 1, [] { refuse("bad record"); });
+  if (fault == "disagree-on-servers") cluster.assign_roles(last ? 1 : 0);
+  if (fault == "freeze") in_training(last, [] { std::raise(SIGSTOP); });
+  if (fault == "freeze-server") in_training(cluster.self().rank == 0, [] { std::raise(SIGSTOP); });
+  if (fault == "dawdle") in_training(last, [] { std::this_thread::sleep_for(1min); });
+  if (fault == "long-pause") long_pause(cluster, last);
+  if (fault == "big-model") train_with(cluster, 1 << 24, [] {});
+}
+
+}  // namespace windlass::scenarios

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "cluster/cluster.hpp"
+
+namespace windlass::scenarios {
+
+inline void require(bool holds, const std::string& what) {
+  if (!holds) throw std::runtime_error("check failed: " + what);
+}
+
+/// Each checks itself on every rank, and prints a line from one.
+void check_collectives(Cluster& cluster);
+void check_training(Cluster& cluster);
+
+/// Goes wrong in the way named, on the last rank unless the name says otherwise.
+void commit_fault(Cluster& cluster, const std::string& fault);
+
+}  // namespace windlass::scenarios
