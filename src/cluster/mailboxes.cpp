@@ -1,11 +1,12 @@
 #include "cluster/mailboxes.hpp"
 
+#include <algorithm>
 #include <atomic>
-#include <deque>
 #include <map>
 #include <mutex>
 #include <vector>
 
+#include "base/pages.hpp"
 #include "base/portable.hpp"
 #include "cluster/runtime.hpp"
 #include "cluster/shared_memory.hpp"
@@ -31,9 +32,15 @@ void require_unified_memory(Mpi& mpi, MPI_Win window) {
 std::int64_t Slot::end() const { return offset + kLineFloats + round_up(size, kLineFloats); }
 
 /// Carries parcels from whichever thread is free. `send` never touches MPI, so it never waits behind a flush.
+///
+/// Traffic to each target goes in rounds: Put the counters of the last round's parcels and the payloads of the new
+/// ones, then flush. A flush spins inside MPI, which over TCP would take a core for the whole transfer. So each round
+/// ends with a Get of one unused word, which can be polled, and the flush is held back until that has returned.
 class Mailboxes::Courier {
  public:
-  Courier(Runtime& runtime, MPI_Win window) : runtime_(runtime), mpi_(runtime.mpi()), window_(window) {
+  /// `echoes` has a float for each rank.
+  Courier(Runtime& runtime, MPI_Win window, std::span<float> echoes)
+      : runtime_(runtime), mpi_(runtime.mpi()), window_(window), echoes_(echoes) {
     runtime_.messenger().set_pump([this] { return pump(); });
   }
   ~Courier() { runtime_.messenger().set_pump({}); }
@@ -43,87 +50,100 @@ class Mailboxes::Courier {
   void send(const float* payload, const Slot& to) {
     const std::scoped_lock lock(outbox_mutex_);
     outbox_.push_back({.payload = payload, .to = to});
-    ++undelivered_;
+    ++unsent_;
+    ++unconfirmed_;
   }
 
-  bool all_sent() const { return undelivered_ == 0; }
+  bool all_sent() const { return unsent_ == 0; }
+  bool all_confirmed() const { return unconfirmed_ == 0; }
 
  private:
   struct Parcel {
     const float* payload;
     Slot to;
-    MPI_Request put = MPI_REQUEST_NULL;
+  };
+
+  struct Target {
+    std::vector<Parcel> queued;
+    std::vector<Parcel> travelling;
+    std::int64_t announced = 0;                     // parcels whose counters are travelling
+    std::vector<MPI_Request> requests;              // of the round under way
+    std::map<std::int64_t, std::int64_t> counters;  // by slot
   };
 
   bool pump() {
-    std::vector<Parcel> fresh;
     {
       const std::scoped_lock lock(outbox_mutex_);
-      fresh.swap(outbox_);
+      for (const auto& parcel : outbox_) targets_[parcel.to.rank].queued.push_back(parcel);
+      outbox_.clear();
     }
-    for (const auto& parcel : fresh) queues_[parcel.to.rank].push_back(parcel);
-    std::erase_if(queues_, [](const auto& entry) { return entry.second.empty(); });
-    for (auto& [rank, queue] : queues_) advance(queue);
     // Software RMA completes only while its target is inside MPI.
     mpi_.call("MPI_Iprobe", [] {
       int found = 0;
       return MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
     });
-    return !all_sent();
-  }
-
-  // A flush blocks until every Put to its target has landed. With one parcel per target under way, and the flush held
-  // back until that Put has left, it blocks for a round trip and not for a transfer.
-  void advance(std::deque<Parcel>& queue) {
-    for (; !queue.empty(); queue.pop_front()) {
-      Parcel& parcel = queue.front();
-      if (parcel.to.size > 0) {
-        if (parcel.put == MPI_REQUEST_NULL) start_put(parcel);
-        if (!mpi_.completed(parcel.put)) return;
-        flush(parcel.to.rank);
-      }
-      raise_counter(parcel.to);
-      --undelivered_;
+    for (auto& [rank, target] : targets_) {
+      if (end_round(rank, target)) start_round(rank, target);
     }
+    return !all_confirmed();
   }
 
-  void start_put(Parcel& parcel) {
-    const Slot& to = parcel.to;
-    const int count = mpi_count(to.size);
-    const auto put = [&] {
-      return MPI_Rput(parcel.payload, count, MPI_FLOAT, to.rank, displacement(to.offset + kLineFloats), count,
-                      MPI_FLOAT, window_, &parcel.put);
-    };
-    mpi_.call("MPI_Rput", put, to.rank);
-  }
-
-  void raise_counter(const Slot& to) {
-    static constexpr std::int64_t kOne = 1;
-    const auto add = [&] {
-      return MPI_Accumulate(&kOne, 1, MPI_INT64_T, to.rank, displacement(to.offset), 1, MPI_INT64_T, MPI_SUM, window_);
-    };
-    mpi_.call("MPI_Accumulate", add, to.rank);
-    flush(to.rank);
-  }
-
-  void flush(int rank) {
+  bool end_round(int rank, Target& target) {
+    if (target.requests.empty()) return true;
+    for (; !target.requests.empty(); target.requests.pop_back()) {
+      if (!mpi_.completed(target.requests.back())) return false;
+    }
     mpi_.call("MPI_Win_flush", [&] { return MPI_Win_flush(rank, window_); }, rank);
+    unconfirmed_ -= std::exchange(target.announced, 0);
+    return true;
+  }
+
+  void start_round(int rank, Target& target) {
+    if (target.travelling.empty() && target.queued.empty()) return;
+    for (const auto& [payload, to] : target.travelling) {
+      put(target, std::as_bytes(std::span(&++target.counters[to.offset], 1)), rank, to.offset);
+    }
+    target.announced = std::ssize(target.travelling);
+    unsent_ -= target.announced;
+    target.travelling = std::exchange(target.queued, {});
+    for (const auto& [payload, to] : target.travelling) {
+      put(target, std::as_bytes(std::span(payload, to.size)), rank, to.offset + kLineFloats);
+    }
+    const auto echo = [&] {
+      return MPI_Rget(&echoes_[rank], 1, MPI_FLOAT, rank, displacement(kLineFloats - 1), 1, MPI_FLOAT, window_,
+                      &target.requests.emplace_back());
+    };
+    mpi_.call("MPI_Rget", echo, rank);
+  }
+
+  void put(Target& target, std::span<const std::byte> bytes, int rank, std::int64_t offset) {
+    if (bytes.empty()) return;
+    const int count = mpi_count(bytes.size());
+    const auto start = [&] {
+      return MPI_Rput(bytes.data(), count, MPI_BYTE, rank, displacement(offset), count, MPI_BYTE, window_,
+                      &target.requests.emplace_back());
+    };
+    mpi_.call("MPI_Rput", start, rank);
   }
 
   Runtime& runtime_;
   Mpi& mpi_;
   MPI_Win window_;
+  std::span<float> echoes_;
   std::mutex outbox_mutex_;
   std::vector<Parcel> outbox_;
-  std::map<int, std::deque<Parcel>> queues_;  // by target
-  std::atomic<std::int64_t> undelivered_ = 0;
+  std::map<int, Target> targets_;
+  std::atomic<std::int64_t> unsent_ = 0;
+  std::atomic<std::int64_t> unconfirmed_ = 0;
 };
 
 Mailboxes::Mailboxes(const Group& everyone, std::int64_t floats) {
-  const Window& window = Window::create(everyone, Window::Reach::network, displacement(floats + kLineFloats));
-  require_unified_memory(everyone.runtime().mpi(), window.get());
+  Runtime& runtime = everyone.runtime();
+  const auto echoes = runtime.keep(Pages(everyone.size() * sizeof(float))).as<float>();  // outlives any transfer
+  const Window& window = Window::create(everyone, Window::Reach::network, displacement(std::max(floats, kLineFloats)));
+  require_unified_memory(runtime.mpi(), window.get());
   memory_ = view_as<float>(window.memory());
-  courier_ = std::make_unique<Courier>(everyone.runtime(), window.get());
+  courier_ = std::make_unique<Courier>(runtime, window.get(), echoes);
 }
 
 Mailboxes::~Mailboxes() = default;
@@ -132,6 +152,9 @@ void Mailboxes::send(const float* payload, const Slot& to) { courier_->send(payl
 
 bool Mailboxes::all_sent() const { return courier_->all_sent(); }
 
+bool Mailboxes::all_confirmed() const { return courier_->all_confirmed(); }
+
+// A Put need not be atomic, but any byte of a counter changes only after the payload has been flushed.
 std::int64_t Mailboxes::deliveries(const Slot& slot) const {
   return std::atomic_ref(*reinterpret_cast<std::int64_t*>(&memory_[slot.offset])).load();
 }

@@ -31,7 +31,12 @@ class Mailboxes {
   /// Returns at once. `payload` must stay as it is until it is delivered, and stay mapped until the job ends. The
   /// caller knows by other means that the receiver is done with the slot's last payload.
   void send(const float* payload, const Slot& to);
+
+  /// Every payload has landed and its counter is on the way, so no receiver depends on our attention any more.
   bool all_sent() const;
+
+  /// The counters have landed too, as they must before this is destroyed.
+  bool all_confirmed() const;
 
   /// Of one of this rank's slots. Once this counts a delivery, all of its payload can be read.
   std::int64_t deliveries(const Slot& slot) const;

@@ -62,26 +62,15 @@ bool zero_safely(std::span<std::byte> memory) {
   return true;
 }
 
-int allocate(MPI_Comm communicator, Window::Reach reach, std::size_t bytes, void** start, MPI_Win* window) {
-  const auto size = static_cast<MPI_Aint>(bytes);
-  if (reach == Window::Reach::host) return MPI_Win_allocate_shared(size, 1, MPI_INFO_NULL, communicator, start, window);
-  // These let the library raise a flag with one atomic operation instead of taking a lock.
-  MPI_Info hints{};
-  MPI_Info_create(&hints);
-  MPI_Info_set(hints, "accumulate_ops", "same_op");
-  MPI_Info_set(hints, "acc_single_intrinsic", "true");
-  const int code = MPI_Win_allocate(size, 1, hints, communicator, start, window);
-  MPI_Info_free(&hints);
-  return code;
-}
-
 }  // namespace
 
 Window::Window(const Group& group, Reach reach, std::size_t bytes) : mpi_(&group.runtime().mpi()) {
   void* start = nullptr;
   try {
-    mpi_->call("creating an MPI window",
-               [&] { return allocate(group.communicator().get(), reach, bytes, &start, &handle_); });
+    const auto allocate = reach == Reach::host ? MPI_Win_allocate_shared : MPI_Win_allocate;
+    mpi_->call("creating an MPI window", [&] {
+      return allocate(static_cast<MPI_Aint>(bytes), 1, MPI_INFO_NULL, group.communicator().get(), &start, &handle_);
+    });
   } catch (const MpiError& error) {
     throw MpiError(fmt::format(
         "{}. MPI's one-sided components are probably switched off: with Open MPI 5 set OMPI_MCA_osc=sm,rdma,ucx, and "

@@ -75,7 +75,7 @@ void DenseTable::push(std::int64_t from) {
 void DenseTable::pull() {
   expect(cluster_.self().role == Role::worker, "only workers take steps");
   push(0);
-  work_until([&] { return reached(*arrivals_, piece_count_) && all_sent(); }, "weights");
+  work_until([&] { return reached(*arrivals_, piece_count_) && (!mailboxes_ || mailboxes_->all_sent()); }, "weights");
   next_step();
 }
 
@@ -87,7 +87,7 @@ void DenseTable::serve_and_close() {
     if (!step_served()) break;
     next_step();
   }
-  cluster_.wait([&] { return all_closing() && all_sent(); }, "the end of training");
+  cluster_.wait([&] { return all_closing() && (!mailboxes_ || mailboxes_->all_confirmed()); }, "the end of training");
   cluster_.everyone().barrier("the end of training");
   mailboxes_.reset();
 }

@@ -62,7 +62,6 @@ class DenseTable {
   bool can_receive() const;
   bool can_work() const { return can_relay() || can_collect() || can_receive(); }
   bool must_clip() const;
-  bool all_sent() const { return !mailboxes_ || mailboxes_->all_sent(); }
 
   void do_ready_work();
   void relay();

@@ -24,6 +24,11 @@ TEST_F(AcrossHosts, TheExchangeRepeatsBitForBitOverSlowLinks) {
   EXPECT_EQ(lines_of(expect_checks_pass(command, 2)), lines_of(expect_checks_pass(command, 2)));
 }
 
+TEST_F(AcrossHosts, AnErrorInMidTransferEndsTheJobCleanly) {
+  expect_one_error(Hosts({.rate = "1gbit"}).on_ranks({1, 1}, scenario("refuse-on-all-mid-transfer", {0})), 2,
+                   "bad record");
+}
+
 TEST_F(AcrossHosts, AFrozenServerIsNamed) {
   expect_one_error(Hosts().on_ranks({1, 1}, scenario("freeze-server", {1})), 1,
                    "rank 1 .worker 0 on host1.: gave up after .* rank 0 .server 0 on host0.");

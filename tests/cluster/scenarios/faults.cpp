@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Three steps under a short deadline, with `mishap` on the last rank before its second, or before it serves.
+/// Three steps under a short deadline, with `mishap` before a worker's second and before a server serves.
 void train_with(Cluster& cluster, std::int64_t weights, const std::function<void()>& mishap) {
   const auto exchange = make_exchange(cluster, {.weight_count = weights}, [](std::span<float>) {});
   cluster.set_timeout(2s);
@@ -54,6 +54,12 @@ void commit_fault(Cluster& cluster, const std::string& fault) {
     });
   }
   if (fault == "refuse-in-training") in_training(cluster.self().rank > 1, [] { refuse("bad record"); });
+  if (fault == "refuse-on-all-mid-transfer") {
+    const auto exchange = make_exchange(cluster, {.weight_count = 1 << 22}, [](std::span<float>) {});
+    exchange->gradients_finished(1);
+    cluster.peers().barrier("transfers to start");
+    refuse("bad record");
+  }
   if (fault == "disagree-on-servers") cluster.assign_roles(last ? 1 : 0);
   if (fault == "freeze") in_training(last, [] { std::raise(SIGSTOP); });
   if (fault == "freeze-server") in_training(cluster.self().rank == 0, [] { std::raise(SIGSTOP); });
