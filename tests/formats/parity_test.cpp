@@ -45,7 +45,8 @@ std::string output_of(const Command& command) {
 
 std::string windlass(std::vector<std::string> arguments, int ranks = 1) {
   arguments.insert(arguments.begin(), WINDLASS_PROGRAM);
-  return output_of(on_ranks(ranks, {.argv = arguments, .environment = {{"OMP_NUM_THREADS", "1"}}}));
+  if (arguments[1] != "convert") arguments.insert(arguments.end(), {"--threads", "1"});  // other tests run beside us
+  return output_of(on_ranks(ranks, {arguments}));
 }
 
 /// Returns the trained model's path.
