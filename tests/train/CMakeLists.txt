@@ -1,0 +1,15 @@
+find_package(HDF5 REQUIRED COMPONENTS C)
+find_package(nlohmann_json REQUIRED)
+
+windlass_test(train SOURCES progress_test.cpp run_settings_test.cpp LIBRARIES windlass_train)
+
+add_library(windlass_test_program STATIC program.cpp samples.cpp)
+target_link_libraries(windlass_test_program
+  PUBLIC windlass_test_launch nlohmann_json::nlohmann_json PRIVATE windlass_formats HDF5::HDF5)
+target_compile_definitions(windlass_test_program PRIVATE WINDLASS_PROGRAM="$<TARGET_FILE:windlass>")
+add_dependencies(windlass_test_program windlass)
+
+windlass_test(program
+  SOURCES bad_input_test.cpp layouts_test.cpp output_test.cpp samples_test.cpp validation_test.cpp
+  LIBRARIES windlass_test_program util LABEL mpi)
+windlass_test(program_hosts SOURCES hosts_test.cpp LIBRARIES windlass_test_program LABEL cluster)
