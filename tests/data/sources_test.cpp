@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <array>
 
 #include "data/data_files.hpp"
@@ -21,7 +23,7 @@ TEST(Sources, ListsAsPeopleSaveThemNameTheSameFiles) {
   write_hdf5(Synthetic(1), b);
   for (const auto& text :
        {"b.h5\na.h5\n"s, "b.h5\na.h5"s, "b.h5\r\na.h5\r\n"s, "b.h5\ra.h5\r"s, "\xef\xbb\xbf"s + "b.h5\r\na.h5",
-        "\n  b.h5\t\n\n a.h5 \n\n"s, "b.h5 a.h5"s, "# my files\nb.h5\na.h5\n"s, b + "\nfile://" + a}) {
+        "\n  b.h5\t\n\n a.h5 \n\n"s, "b.h5 a.h5"s, "# my files\nb.h5\na.h5\n"s, fmt::format("{}\nfile://{}", b, a)}) {
     EXPECT_THAT(find_data_files({folder.write("list.txt", text)}).paths, ElementsAre(b, a)) << text;
   }
 }
