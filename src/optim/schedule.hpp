@@ -47,7 +47,7 @@ struct RateCurve {
   WINDLASS_PORTABLE std::int64_t step_values_passed(std::int64_t step) const {
     std::int64_t earliest = 0;
     for (std::int64_t passed = 0; passed < step_value_count; ++passed) {
-      if (step_values[passed] > earliest) earliest = step_values[passed];
+      earliest = step_values[passed] > earliest ? step_values[passed] : earliest;  // std::max is host-only
       if (earliest > step) return passed;
       ++earliest;
     }

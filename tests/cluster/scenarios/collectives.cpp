@@ -45,7 +45,7 @@ void check_host_group(HostGroup& host, bool first) {
   const auto memory = host.allocate_shared(first ? kBytes : 7);
   require(memory.size() == kBytes && std::bit_cast<std::uintptr_t>(memory.data()) % 4096 == 0,
           "shared memory's extent");
-  require(std::ranges::count(memory, std::byte{0}) == kBytes, "shared memory starts as zeros");
+  require(std::ranges::count(memory, std::byte{0}) == std::ssize(memory), "shared memory starts as zeros");
   host.once([&] { memory.back() = std::byte{static_cast<unsigned char>(std::to_integer<int>(memory.back()) + 1)}; });
   require(memory.back() == std::byte{1}, "work is done once and seen by all");
   require(refusal_of([&] { host.once([] { refuse("bad index"); }); }) == "bad index", "its error reaches all");
