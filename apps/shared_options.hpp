@@ -35,7 +35,7 @@ CLI::Option* add_number(CLI::App& app, const std::string& name, Target& target, 
   const auto read = [=, &target](const std::string& text) {
     const auto value = number_within(text, least, most);
     if (!value) throw CLI::ValidationError(fmt::format("{} {}: expected {}", name, text, expected));
-    target = *value;
+    target = T{*value};
   };
   return app.add_option_function<std::string>(name, read, help)->type_name(std::is_integral_v<T> ? "N" : "X");
 }
