@@ -5,7 +5,9 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
+#include "base/gradient_sink.hpp"
 #include "graph/plan.hpp"
 
 namespace windlass {
@@ -19,6 +21,18 @@ struct RunArguments {
   /// If set, called on the calling thread as backward proceeds, with falling offsets that end at 0: the gradients from
   /// there on are final, and the weights there may now change.
   std::function<void(std::int64_t from)> on_gradients_finished;
+
+  /// If set, a back end may give it some gradients instead of writing them to the arena. Not with `accumulate`.
+  GradientSink* sink = nullptr;
+};
+
+/// The time that one kernel took in one run.
+struct KernelTime {
+  std::string layer;
+  std::string ops;
+  std::string kernel;
+  double flops = 0;  // of doing its work directly, which a kernel that saves multiplications can beat
+  double seconds = 0;
 };
 
 /// A plan compiled for one device.
@@ -27,6 +41,9 @@ class Program {
   virtual ~Program() = default;
 
   virtual void run(const RunArguments& arguments) = 0;
+
+  /// Runs, and times each kernel. Empty for a device that has a profiler of its own.
+  virtual std::vector<KernelTime> profile(const RunArguments& /*arguments*/) { return {}; }
 
   /// Result `index` of the plan. Valid until the next use of this back end or any of its programs.
   virtual std::span<const float> result(std::size_t index) = 0;

@@ -26,13 +26,28 @@ bool* relu_flag(Op& op) {
       op);
 }
 
+/// A ReLU and a max-pool give the same values and gradients in either order. With the pool first, the ReLU has less to
+/// do and the convolution's sparse gradient shows. After a BatchNorm the ReLU is free, and stays.
+void pool_before_rectifying(Graph& graph, const std::vector<int>& uses) {
+  for (std::size_t i = 2; i < graph.nodes.size(); ++i) {
+    Node& relu = graph.nodes[i - 1];
+    Node& pool = graph.nodes[i];
+    if (!graph.nodes[i - 2].is<op::Conv>() || !is_relu(relu) || !pool.is<op::Pool>()) continue;
+    const TensorId between = relu.output(0);
+    if (std::get<op::Pool>(pool.op).kind != op::PoolKind::max || pool.input(0) != between || uses[between] != 1)
+      continue;
+    graph.tensors[between].shape = graph[pool.output(0)].shape;
+    std::swap(relu.inputs[0], pool.inputs[0]);
+    std::swap(relu.outputs[0], pool.outputs[0]);
+    std::swap(relu, pool);
+  }
+}
+
 /// Walks the nodes in order. A fused node takes the later of its two places, where all its inputs exist.
 class Fusion {
  public:
-  Fusion(Graph& graph, std::span<const TensorId> kept)
-      : graph_(graph), uses_(count_uses(graph)), producers_(graph.tensors.size()) {
-    for (const TensorId tensor : kept) ++uses_[tensor];
-  }
+  Fusion(Graph& graph, std::vector<int> uses)
+      : graph_(graph), uses_(std::move(uses)), producers_(graph.tensors.size()) {}
 
   void run() {
     // Running statistics are the only readers of a BatchNorm's other outputs; last, they let it move down.
@@ -104,6 +119,11 @@ class Fusion {
 
 }  // namespace
 
-void fuse(Graph& graph, std::span<const TensorId> kept) { Fusion(graph, kept).run(); }
+void fuse(Graph& graph, std::span<const TensorId> kept) {
+  std::vector<int> uses = count_uses(graph);
+  for (const TensorId tensor : kept) ++uses[tensor];
+  pool_before_rectifying(graph, uses);
+  Fusion(graph, std::move(uses)).run();
+}
 
 }  // namespace windlass

@@ -28,6 +28,13 @@ const char* op_name(const Op& op) {
   return kNames.at(op.index());
 }
 
+std::vector<TensorId> Node::tensors() const {
+  std::vector<TensorId> all = inputs;
+  all.insert(all.end(), outputs.begin(), outputs.end());
+  std::erase(all, kAbsent);
+  return all;
+}
+
 TensorId Graph::add(Tensor tensor) {
   if (tensor.count() == 0) refuse("{} would be empty: its shape is {}", tensor.name, to_string(tensor.shape));
   tensors.push_back(std::move(tensor));

@@ -18,6 +18,9 @@ struct Node {
   TensorId input(std::size_t i) const { return i < inputs.size() ? inputs[i] : kAbsent; }
   TensorId output(std::size_t i) const { return i < outputs.size() ? outputs[i] : kAbsent; }
 
+  /// The inputs and outputs that are present.
+  std::vector<TensorId> tensors() const;
+
   template <typename... Ops>
   bool is() const {
     return (std::holds_alternative<Ops>(op) || ...);

@@ -1,7 +1,6 @@
 #include "graph/placement.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/portable.hpp"
 #include "base/range.hpp"
@@ -31,119 +30,103 @@ InPlace in_place_candidates(const Node& node) {
                     node.op);
 }
 
-class Placement {
- public:
-  Placement(Graph& graph, std::span<const TensorId> results) : graph_(graph), parents_(graph.tensors.size()) {
-    std::iota(parents_.begin(), parents_.end(), 0);
-    std::erase_if(graph.nodes, [&](const Node& node) { return became_view(node); });
-    find_lifetimes(results);
-    for (std::size_t i = 0; i < graph.nodes.size(); ++i) reuse_dying_input(graph.nodes[i], static_cast<int>(i));
-  }
+TensorId root(const Graph& graph, TensorId id) {
+  while (graph[id].owner != id) id = graph[id].owner;
+  return id;
+}
 
-  std::int64_t assign_offsets() {
-    std::vector<TensorId> owners;
-    for (TensorId id = 0; id < std::ssize(parents_); ++id) {
-      if (owner(id) == id && graph_[id].storage == Storage::workspace && !lifetimes_[id].empty()) owners.push_back(id);
-    }
-    std::ranges::stable_sort(owners, std::greater(), [&](TensorId id) { return graph_[id].bytes(); });
+bool same_arrangement(const Tensor& a, const Tensor& b) { return a.shape == b.shape && lies_as(a, b.layout); }
 
-    std::int64_t total = 0;
-    std::vector<TensorId> by_offset;
-    for (const TensorId id : owners) {
-      graph_.tensors[id].offset = first_gap(id, by_offset);
-      const auto offset_of = [&](TensorId other) { return graph_[other].offset; };
-      by_offset.insert(std::ranges::upper_bound(by_offset, offset_of(id), {}, offset_of), id);
-      total = std::max(total, end_of(id));
-    }
-    for (TensorId id = 0; id < std::ssize(parents_); ++id) {
-      const Tensor& memory = graph_[owner(id)];
-      Tensor& tensor = graph_.tensors[id];
-      tensor.storage = memory.storage;
-      tensor.offset = memory.offset;
-      tensor.values = memory.values;
-    }
-    return total;
-  }
-
- private:
-  /// The tensor whose memory `id` uses.
-  TensorId owner(TensorId id) const {
-    while (parents_[id] != id) id = parents_[id];
-    return id;
-  }
-
-  bool same_arrangement(TensorId a, TensorId b) const {
-    return graph_[a].shape == graph_[b].shape && lies_as(graph_[a], graph_[b].layout);
-  }
-
-  bool became_view(const Node& node) {
-    const TensorId x = node.input(0);
-    const TensorId y = node.output(0);
-    if (node.is<op::Reshape>()) {
-      parents_[y] = x;
-      return true;
-    }
-    const bool stores_gradient = node.is<op::Copy>() && graph_[y].storage == Storage::gradients;
-    if (!stores_gradient || graph_[owner(x)].storage != Storage::workspace || !same_arrangement(x, y)) return false;
-    parents_[owner(x)] = y;
+/// If the node need not run because its input and output can be one memory, makes them so.
+bool become_view(Graph& graph, const Node& node) {
+  const TensorId x = node.input(0);
+  const TensorId y = node.output(0);
+  if (node.is<op::Reshape>()) {
+    graph.tensors[y].owner = x;
     return true;
   }
+  const bool stores_gradient = node.is<op::Copy>() && graph[y].storage == Storage::gradients;
+  if (!stores_gradient || graph[root(graph, x)].storage != Storage::workspace) return false;
+  if (!same_arrangement(graph[x], graph[y])) return false;
+  graph.tensors[root(graph, x)].owner = y;
+  return true;
+}
 
-  void touch(TensorId id, std::int64_t step) {
-    if (id == kAbsent) return;
-    Range& lifetime = lifetimes_[owner(id)];
-    lifetime = {lifetime.empty() ? step : lifetime.begin, step + 1};
-  }
-
-  void find_lifetimes(std::span<const TensorId> results) {
-    lifetimes_.resize(parents_.size());
-    std::int64_t step = 0;
-    for (const Node& node : graph_.nodes) {
-      for (const TensorId id : node.inputs) touch(id, step);
-      for (const TensorId id : node.outputs) touch(id, step);
-      ++step;
+/// In steps, for each tensor that owns memory.
+std::vector<Range> find_lifetimes(const Graph& graph, std::span<const std::vector<TensorId>> steps) {
+  std::vector<Range> lifetimes(graph.tensors.size());
+  for (std::int64_t step = 0; step < std::ssize(steps); ++step) {
+    for (const TensorId id : steps[step]) {
+      Range& lifetime = lifetimes[root(graph, id)];
+      lifetime = {lifetime.empty() ? step : lifetime.begin, step + 1};
     }
-    for (const TensorId id : results) touch(id, step);
   }
+  return lifetimes;
+}
 
-  void reuse_dying_input(const Node& node, int step) {
+void reuse_dying_inputs(Graph& graph, std::vector<Range> lifetimes) {
+  for (std::int64_t step = 0; step < std::ssize(graph.nodes); ++step) {
+    const Node& node = graph.nodes[step];
     const auto [output, inputs] = in_place_candidates(node);
-    if (output == kAbsent || graph_[owner(output)].storage != Storage::workspace) return;
+    if (output == kAbsent || graph[root(graph, output)].storage != Storage::workspace) continue;
     for (const TensorId input : inputs) {
-      if (input == kAbsent || !same_arrangement(input, output)) continue;
-      const TensorId memory = owner(input);
+      if (input == kAbsent || !same_arrangement(graph[input], graph[output])) continue;
+      const TensorId memory = root(graph, input);
       const auto reads =
-          std::ranges::count_if(node.inputs, [&](TensorId id) { return id != kAbsent && owner(id) == memory; });
-      if (graph_[memory].storage != Storage::workspace || lifetimes_[memory].end != step + 1 || reads > 1) continue;
-      lifetimes_[memory].end = lifetimes_[output].end;
-      parents_[output] = memory;
-      return;
+          std::ranges::count_if(node.inputs, [&](TensorId id) { return id != kAbsent && root(graph, id) == memory; });
+      if (graph[memory].storage != Storage::workspace || lifetimes[memory].end != step + 1 || reads > 1) continue;
+      lifetimes[memory].end = lifetimes[output].end;
+      graph.tensors[output].owner = memory;
+      break;
     }
   }
+}
 
-  std::int64_t end_of(TensorId id) const {
-    return round_up(graph_[id].offset + graph_[id].bytes(), kWorkspaceAlignment);
-  }
-
-  std::int64_t first_gap(TensorId id, const std::vector<TensorId>& by_offset) const {
-    std::int64_t offset = 0;
-    for (const TensorId other : by_offset) {
-      if (overlap(lifetimes_[id], lifetimes_[other]).empty()) continue;
-      if (offset + graph_[id].bytes() <= graph_[other].offset) break;
-      offset = std::max(offset, end_of(other));
-    }
-    return offset;
-  }
-
-  Graph& graph_;
-  std::vector<TensorId> parents_;
-  std::vector<Range> lifetimes_;  // in nodes, by owner
-};
+std::int64_t end_of(const Tensor& tensor) { return round_up(tensor.offset + tensor.bytes(), kWorkspaceAlignment); }
 
 }  // namespace
 
+std::int64_t pack_workspace(Graph& graph, std::span<const std::vector<TensorId>> steps) {
+  const auto lifetimes = find_lifetimes(graph, steps);
+  std::vector<TensorId> owners;
+  for (TensorId id = 0; id < std::ssize(lifetimes); ++id) {
+    if (graph[id].storage == Storage::workspace && !lifetimes[id].empty()) owners.push_back(id);
+  }
+  std::ranges::stable_sort(owners, std::greater(), [&](TensorId id) { return graph[id].bytes(); });
+
+  // The largest first, each into the lowest gap that is free for its whole life.
+  std::int64_t total = 0;
+  std::vector<TensorId> by_offset;
+  for (const TensorId id : owners) {
+    Tensor& tensor = graph.tensors[id];
+    tensor.offset = 0;
+    for (const TensorId other : by_offset) {
+      if (overlap(lifetimes[id], lifetimes[other]).empty()) continue;
+      if (end_of(tensor) <= graph[other].offset) break;
+      tensor.offset = std::max(tensor.offset, end_of(graph[other]));
+    }
+    const auto offset_of = [&](TensorId other) { return graph[other].offset; };
+    by_offset.insert(std::ranges::upper_bound(by_offset, tensor.offset, {}, offset_of), id);
+    total = std::max(total, end_of(tensor));
+  }
+  for (Tensor& tensor : graph.tensors) {
+    tensor.owner = root(graph, tensor.owner);
+    tensor.storage = graph[tensor.owner].storage;
+    tensor.offset = graph[tensor.owner].offset;
+    tensor.values = graph[tensor.owner].values;
+  }
+  return total;
+}
+
 std::int64_t place_tensors(Graph& graph, std::span<const TensorId> results) {
-  return Placement(graph, results).assign_offsets();
+  for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) graph.tensors[id].owner = id;
+  std::erase_if(graph.nodes, [&](const Node& node) { return become_view(graph, node); });
+
+  std::vector<std::vector<TensorId>> steps(graph.nodes.size());
+  std::ranges::transform(graph.nodes, steps.begin(), &Node::tensors);
+  steps.emplace_back(results.begin(), results.end());
+  reuse_dying_inputs(graph, find_lifetimes(graph, steps));
+  return pack_workspace(graph, steps);
 }
 
 }  // namespace windlass

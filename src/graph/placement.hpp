@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "graph/graph.hpp"
 
@@ -16,5 +17,9 @@ inline constexpr std::int64_t kWorkspaceAlignment = 256;
 /// A node's output may take over the memory of an input of the same shape and layout that it reads for the last time:
 /// any input of Unary, UnaryGrad and Binary; Dropout's x; ConvInputGrad's addend; BatchNormGrad's dy, for daddend.
 std::int64_t place_tensors(Graph& graph, std::span<const TensorId> results);
+
+/// Lays the workspace of a placed graph out anew, for a back end that runs several nodes at once. `steps` lists the
+/// tensors that each step touches; a tensor in no step gets no memory. Returns the workspace's size in bytes.
+std::int64_t pack_workspace(Graph& graph, std::span<const std::vector<TensorId>> steps);
 
 }  // namespace windlass

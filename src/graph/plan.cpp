@@ -40,12 +40,9 @@ std::vector<std::int64_t> find_finished_gradients(const Graph& graph) {
   std::int64_t still_in_use = 0;
   for (auto i = std::ssize(graph.nodes) - 1; i >= 0; --i) {
     finished_from[i] = still_in_use;
-    for (const auto* tensors : {&graph.nodes[i].inputs, &graph.nodes[i].outputs}) {
-      for (const TensorId id : *tensors) {
-        if (id == kAbsent || (graph[id].storage != Storage::weights && graph[id].storage != Storage::gradients))
-          continue;
-        still_in_use = std::max(still_in_use, graph[id].offset + graph[id].count());
-      }
+    for (const TensorId id : graph.nodes[i].tensors()) {
+      if (graph[id].storage != Storage::weights && graph[id].storage != Storage::gradients) continue;
+      still_in_use = std::max(still_in_use, graph[id].offset + graph[id].count());
     }
   }
   return finished_from;

@@ -36,6 +36,7 @@ struct Tensor {
   std::int64_t offset = 0;  // in bytes in the workspace, in floats in an arena
   Layout layout = Layout::plain;
   std::shared_ptr<const std::vector<float>> values;
+  TensorId owner = kAbsent;  // once placed: the tensor, often itself, whose memory this one uses
 
   std::int64_t count() const { return element_count(shape); }
   std::int64_t bytes() const { return count() * static_cast<std::int64_t>(size_of(type)); }

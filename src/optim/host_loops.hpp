@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "base/denormals.hpp"
 #include "base/portable.hpp"
 #include "base/range.hpp"
 #include "optim/gradient_sum.hpp"
 
 #ifdef __x86_64__
-#include <xmmintrin.h>
 // Compiles a function, and all that is inlined into it, once for each vector width; the loader picks one.
 #define WINDLASS_EACH_VECTOR_WIDTH __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
@@ -18,25 +18,6 @@
 #endif
 
 namespace windlass {
-
-/// Makes this thread treat denormals as zero for a scope. The history of an idle weight decays into them, and x86
-/// computes with them many times slower.
-class FlushDenormals {
- public:
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
-#ifdef __x86_64__
-  FlushDenormals() { _mm_setcsr(saved_ | kFlushResults | kFlushOperands); }
-  ~FlushDenormals() { _mm_setcsr(saved_); }
-
- private:
-  static constexpr unsigned kFlushResults = 0x8000;
-  static constexpr unsigned kFlushOperands = 0x0040;
-  unsigned saved_ = _mm_getcsr();
-#else
-  FlushDenormals() {}
-#endif
-};
 
 inline constexpr std::int64_t kBlockFloats = 8192;
 

@@ -101,6 +101,13 @@ Optimizer::Optimizer(UpdateRule rule, std::span<const Segment> segments, Range r
       first_history_(range.size() * sizeof(float)),
       second_history_(history_count(rule) == 2 ? first_history_.size() : 0) {}
 
+std::array<float*, 2> Optimizer::histories_from(std::int64_t offset) const {
+  const auto from = [&](const Pages& pages) {
+    return pages.size() == 0 ? nullptr : &pages.as<float>()[offset - range_.begin];
+  };
+  return {from(first_history_), from(second_history_)};
+}
+
 void Optimizer::apply(const StepScalars& scalars, Range part, float* weights, GradientSources gradients) {
   if (part.empty()) return;
   expect(overlap(part, range_) == part && !gradients.empty(), "an update has gradients and lies in the range");
@@ -109,13 +116,11 @@ void Optimizer::apply(const StepScalars& scalars, Range part, float* weights, Gr
     for (; segment != segments_.end() && segment->range.begin < block.end; ++segment) {
       if (segment->rate_multiplier == 0) continue;
       const Range stretch = overlap(segment->range, block);
-      const auto history = [&](const Pages& pages) {
-        return pages.size() == 0 ? nullptr : &pages.as<float>()[stretch.begin - range_.begin];
-      };
+      const auto [first, second] = histories_from(stretch.begin);
       step_stretch(rule_, {.scalars = scalars.multiplied(segment->rate_multiplier, segment->decay_multiplier),
                            .weights = weights + (stretch.begin - part.begin),
-                           .first_history = history(first_history_),
-                           .second_history = history(second_history_),
+                           .first_history = first,
+                           .second_history = second,
                            .gradients = gradients,
                            .gradient_offset = stretch.begin - part.begin,
                            .count = stretch.size()});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -27,6 +28,9 @@ class Optimizer {
   /// for `part.begin`. The bits of the result depend on neither cuts, alignment, threads nor instruction set.
   /// Calls on disjoint parts may run at once. Outside a parallel region, a large part is shared among OpenMP's threads.
   void apply(const StepScalars& scalars, Range part, float* weights, GradientSources gradients);
+
+  /// Null where the rule keeps none.
+  std::array<float*, 2> histories_from(std::int64_t offset) const;
 
  private:
   UpdateRule rule_;

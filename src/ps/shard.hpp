@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -31,6 +32,17 @@ class Shard {
 
   void apply(std::size_t piece) { apply(piece, range_of(piece)); }
   void apply(std::size_t piece, Range part);
+
+  /// Applies a complete gradient of `part` in place of the piece's sources. Calls on disjoint parts may run at once.
+  void apply_given(std::size_t piece, Range part, const float* gradient) {
+    pieces_[piece].optimizer.apply(scalars_, part, weights_.data() + part.begin, {&gradient, 1});
+  }
+
+  /// The weights and their histories, from `offset` on.
+  std::array<const float*, 3> arrays_from(std::size_t piece, std::int64_t offset) const {
+    const auto [first, second] = pieces_[piece].optimizer.histories_from(offset);
+    return {weights_.data() + offset, first, second};
+  }
 
   Range range_of(std::size_t piece) const { return pieces_[piece].optimizer.range(); }
 

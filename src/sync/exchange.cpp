@@ -11,7 +11,7 @@ namespace {
 using Initializer = std::function<void(std::span<float>)>;
 
 /// A job of one rank, which updates each stretch of weights while its gradient is still in cache.
-class LoneExchange final : public Exchange {
+class LoneExchange final : public Exchange, public GradientSink {
  public:
   LoneExchange(const ExchangeSettings& settings, const Initializer& initialize)
       : weights_(settings.weight_count * sizeof(float)),
@@ -28,6 +28,13 @@ class LoneExchange final : public Exchange {
   void gradients_finished(std::int64_t from) override {
     if (!shard_.clips()) timer_.time(PhaseTimer::Phase::update, [&] { update_from(from); });
   }
+
+  GradientSink* sink() override { return shard_.clips() ? nullptr : this; }
+  void expect(Range range) override {
+    taken_.insert(std::ranges::upper_bound(taken_, range.begin, {}, &Range::begin), range);
+  }
+  void take(Range part, const float* gradient) override { shard_.apply_given(0, part, gradient); }
+  std::array<const float*, 3> arrays_for(Range part) const override { return shard_.arrays_from(0, part.begin); }
 
   void finish_step() override {
     timer_.time(PhaseTimer::Phase::update, [&] {
@@ -46,6 +53,10 @@ class LoneExchange final : public Exchange {
 
  private:
   void update_from(std::int64_t from) {
+    for (; !taken_.empty() && taken_.back().begin >= from; taken_.pop_back()) {
+      shard_.apply(0, {taken_.back().end, pending_.end});
+      pending_.end = taken_.back().begin;
+    }
     if (from >= pending_.end) return;
     shard_.apply(0, {from, pending_.end});
     pending_.end = from;
@@ -54,7 +65,8 @@ class LoneExchange final : public Exchange {
   Pages weights_;
   Pages gradients_;
   Shard shard_;
-  Range pending_;  // not yet updated in this step
+  Range pending_;             // not yet updated in this step
+  std::vector<Range> taken_;  // ascending: the parts of that which the sink has updated
   std::int64_t step_ = 0;
   PhaseTimer timer_;
 };

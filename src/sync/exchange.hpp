@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 
+#include "base/gradient_sink.hpp"
 #include "cluster/cluster.hpp"
 #include "ps/table_settings.hpp"
 
@@ -43,6 +44,9 @@ class Exchange {
   /// Optional, and never waits for a peer. The gradients from `from` on are final, and the weights there may change.
   /// With micro-batches, call it during the last one only.
   virtual void gradients_finished(std::int64_t from) = 0;
+
+  /// Null unless this exchange can use a step's gradients piece by piece, without the arena. Not for micro-batches.
+  virtual GradientSink* sink() { return nullptr; }
 
   /// All gradients are final. Returns once the weights are updated and the gradients may be overwritten.
   virtual void finish_step() = 0;

@@ -127,6 +127,7 @@ double NetLearner::compute_gradients() {
     if (rows.end == share_) {
       arguments.on_gradients_finished = [this](std::int64_t from) { exchange_->gradients_finished(from); };
     }
+    if (rows.size() == share_) arguments.sink = exchange_->sink();
     runner_.run(batch, rows, std::move(arguments), sums_);
   }
   reconciled_ = false;

@@ -7,14 +7,6 @@
 namespace windlass::testing {
 namespace {
 
-TensorId convolve(OpCheck& check, TensorId x, std::int64_t filters, const op::Window& window, bool bias = true,
-                  std::int64_t groups = 1) {
-  Shape weights{filters, check.graph[x].shape[1] / groups};
-  weights.insert(weights.end(), window.kernel.begin(), window.kernel.end());
-  const TensorId w = check.variable(weights);
-  return check.apply(op::Conv{window, groups}, {x, w, bias ? check.variable({filters}) : kAbsent});
-}
-
 TEST_P(EveryBackend, ConvolutionOfAnyGeometry) {
   for (int seed = 0; seed < 24; ++seed) {
     OpCheck check(seed);
@@ -33,6 +25,21 @@ TEST_P(EveryBackend, ConvolutionOfAnyGeometry) {
     const TensorId x = check.variable(input);
     check.expect_forward_and_backward(backend(),
                                       convolve(check, x, groups * check.pick(1, 7), window, seed % 2 == 0, groups));
+  }
+}
+
+TEST_P(EveryBackend, ConvolutionReluAndMaxPoolOnAnImage) {
+  for (int seed = 0; seed < 12; ++seed) {
+    SCOPED_TRACE(seed);
+    OpCheck check(seed);
+    const auto kernel = check.pick(2, 7);
+    const TensorId x = check.integers({check.pick(1, 6), check.pick(1, 5), 23, 25}, 8);
+    TensorId y = convolve(check, x, check.pick(1, 20), square(kernel, check.pick(1, 2), kernel / 2));
+    if (seed % 2 == 0) y = check.apply(op::Unary{}, {y});
+    const auto pad = check.pick(0, 1);
+    const Shape pooled{(check.graph[y].shape[2] + pad) / 2, (check.graph[y].shape[3] + pad) / 2};
+    check.expect_forward_and_backward(
+        backend(), check.apply(op::Pool{op::PoolKind::max, square(check.pick(2, 3), 2, pad), pooled}, {y}));
   }
 }
 
@@ -77,6 +84,21 @@ TEST_P(EveryBackend, MatrixProductsOfAnyArrangement) {
     TensorId y =
         check.apply(matmul, {check.variable(a), check.variable(b), (seed & 4) != 0 ? check.variable({n}) : kAbsent});
     if ((seed & 8) != 0) y = check.apply(op::Unary{}, {y});
+    check.expect_forward_and_backward(backend(), y);
+  }
+}
+
+TEST_P(EveryBackend, DenseLayersOfManyShapes) {
+  for (int seed = 0; seed < 10; ++seed) {
+    OpCheck check(seed);
+    const Shape x{seed == 0 ? 130 : check.pick(1, 40), seed == 0 ? 540 : check.pick(64, 200)};
+    const auto outputs = seed == 0 ? 17 : check.pick(64, 200);
+    const op::MatMul matmul{false, seed % 3 != 2};
+    const Shape w = matmul.transpose_b ? Shape{outputs, x[1]} : Shape{x[1], outputs};
+    SCOPED_TRACE(fmt::format("seed {}: {} by {}", seed, to_string(x), to_string(w)));
+    TensorId y = check.apply(
+        matmul, {check.variable(x), check.variable(w), seed % 4 != 1 ? check.variable({outputs}) : kAbsent});
+    if (seed % 2 == 0) y = check.apply(op::Unary{}, {y});
     check.expect_forward_and_backward(backend(), y);
   }
 }

@@ -26,6 +26,14 @@ double norm(const Range& values) {
 
 }  // namespace
 
+TensorId convolve(OpCheck& check, TensorId x, std::int64_t filters, const op::Window& window, bool bias,
+                  std::int64_t groups) {
+  Shape weights{filters, check.graph[x].shape[1] / groups};
+  weights.insert(weights.end(), window.kernel.begin(), window.kernel.end());
+  const TensorId w = check.variable(weights);
+  return check.apply(op::Conv{window, groups}, {x, w, bias ? check.variable({filters}) : kAbsent});
+}
+
 double relative_error(std::span<const float> actual, const Values& expected) {
   if (actual.size() != expected.size()) return INFINITY;
   Values difference(expected.size());

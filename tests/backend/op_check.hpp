@@ -64,6 +64,10 @@ class OpCheck {
   std::vector<const void*> feeds_;
 };
 
+/// Convolves x with new variables.
+TensorId convolve(OpCheck& check, TensorId x, std::int64_t filters, const op::Window& window, bool bias = true,
+                  std::int64_t groups = 1);
+
 /// The norm of the difference over the norm of `expected`.
 double relative_error(std::span<const float> actual, const Values& expected);
 

@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "backend/cpu/kernel.hpp"
+#include "backend/cpu/chain.hpp"
+#include "backend/cpu/kernel_choice.hpp"
+#include "base/denormals.hpp"
 #include "base/fail.hpp"
 #include "base/pages.hpp"
 
@@ -27,34 +29,43 @@ void grow(Pages& pages, std::int64_t bytes) {
 
 class CpuProgram final : public Program {
  public:
-  CpuProgram(Plan plan, cpu::Team team, SharedMemory& memory)
-      : plan_(std::move(plan)), team_(team), memory_(memory), addresses_(plan_.graph.tensors.size()) {
+  CpuProgram(Plan plan, cpu::Team team, std::optional<ConvolutionMethod> preferred, SharedMemory& memory)
+      : plan_(std::move(plan)),
+        team_(team),
+        memory_(memory),
+        addresses_(plan_.graph.tensors.size()),
+        tables_(addresses_.size() * team.size()) {
     team_.enlist();
-    for (const Node& node : plan_.graph.nodes) {
-      grow(memory_.scratch, kernels_.emplace_back(cpu::choose_kernel({plan_.graph, node, team_})).scratch_bytes);
-    }
+    std::tie(chains_, plan_.workspace_bytes) =
+        cpu::Chain::schedule(plan_.graph, plan_.results, cpu::choose_kernels(plan_.graph, team_, preferred), team_);
+    for (const cpu::Chain& chain : chains_) grow(memory_.scratch, chain.scratch_bytes());
     for (const Tensor& tensor : plan_.graph.tensors) {
-      if (tensor.storage == Storage::gradients)
-        gradient_count_ = std::max(gradient_count_, tensor.offset + tensor.count());
+      if (tensor.storage != Storage::gradients) continue;
+      gradient_count_ = std::max(gradient_count_, tensor.offset + tensor.count());
     }
     grow(memory_.workspace, plan_.workspace_bytes);
     grow(memory_.spare_gradients, gradient_count_ * static_cast<std::int64_t>(sizeof(float)));
   }
 
-  void run(const RunArguments& arguments) override {
-    const cpu::FlushDenormals flush;
-    team_.enlist();
-    locate_tensors(arguments);
-    const cpu::Frame frame{addresses_, memory_.scratch.as().data()};
-    std::int64_t finished = gradient_count_;
-    for (std::size_t i = 0; i < kernels_.size(); ++i) {
-      kernels_[i].run(frame);
-      if (!plan_.finished_from.empty() && plan_.finished_from[i] < finished) {
-        hand_over(arguments, {plan_.finished_from[i], finished});
-        finished = plan_.finished_from[i];
+  void run(const RunArguments& arguments) override { run_chains(arguments, {}); }
+
+  std::vector<KernelTime> profile(const RunArguments& arguments) override {
+    std::vector<KernelTime> times;
+    const Node* counted = nullptr;
+    for (const cpu::Chain& chain : chains_) {
+      for (const cpu::Kernel& kernel : chain.kernels()) {
+        KernelTime& time = times.emplace_back(kernel.nodes.back().name, "", kernel.name);
+        const bool first_of_its_nodes = std::exchange(counted, kernel.nodes.data()) != kernel.nodes.data();
+        for (const Node& node : kernel.nodes) {
+          time.ops += (time.ops.empty() ? "" : " + ") + std::string(op_name(node.op));
+          if (first_of_its_nodes) time.flops += flops(plan_.graph, node);
+        }
       }
     }
-    if (gradient_count_ == 0 && arguments.on_gradients_finished) arguments.on_gradients_finished(0);
+    std::vector<double> seconds(times.size());
+    run_chains(arguments, seconds);
+    for (std::size_t i = 0; i < times.size(); ++i) times[i].seconds = seconds[i];
+    return times;
   }
 
   std::span<const float> result(std::size_t index) override {
@@ -63,6 +74,25 @@ class CpuProgram final : public Program {
   }
 
  private:
+  void run_chains(const RunArguments& arguments, std::span<double> seconds) {
+    const FlushDenormals flush;
+    team_.enlist();
+    locate_tensors(arguments);
+    std::int64_t finished = gradient_count_;
+    for (std::size_t i = 0; i < chains_.size(); ++i) {
+      chains_[i].run({addresses_, memory_.scratch.as().data(), team_, 0, arguments.sink}, tables_, seconds);
+      if (!seconds.empty()) seconds = seconds.subspan(chains_[i].kernels().size());
+      // The next chain may start in the middle of a node.
+      const Node* next =
+          i + 1 < chains_.size() ? chains_[i + 1].kernels()[0].nodes.data() : std::to_address(plan_.graph.nodes.end());
+      const auto nodes_done = next - plan_.graph.nodes.data();
+      if (plan_.finished_from.empty() || nodes_done == 0 || plan_.finished_from[nodes_done - 1] >= finished) continue;
+      hand_over(arguments, {plan_.finished_from[nodes_done - 1], finished});
+      finished = plan_.finished_from[nodes_done - 1];
+    }
+    if (gradient_count_ == 0 && arguments.on_gradients_finished) arguments.on_gradients_finished(0);
+  }
+
   const void* address_of(const Tensor& tensor, const RunArguments& arguments) const {
     const Arenas& arenas = arguments.arenas;
     switch (tensor.storage) {
@@ -102,13 +132,14 @@ class CpuProgram final : public Program {
   cpu::Team team_;
   SharedMemory& memory_;
   std::vector<void*> addresses_;
-  std::vector<cpu::Kernel> kernels_;
+  std::vector<void*> tables_;
+  std::vector<cpu::Chain> chains_;
   std::int64_t gradient_count_ = 0;
 };
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(int threads) : team_(threads) {}
+  CpuBackend(int threads, std::optional<ConvolutionMethod> preferred) : team_(threads), preferred_(preferred) {}
 
   std::string description() const override {
     return fmt::format("cpu ({}, {} thread{})", hwy::TargetName(hwy::DispatchedTarget()), team_.size(),
@@ -116,16 +147,19 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Program> compile(Plan plan) override {
-    return std::make_unique<CpuProgram>(std::move(plan), team_, memory_);
+    return std::make_unique<CpuProgram>(std::move(plan), team_, preferred_, memory_);
   }
 
  private:
   cpu::Team team_;
+  std::optional<ConvolutionMethod> preferred_;
   SharedMemory memory_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cpu_backend(int threads) { return std::make_unique<CpuBackend>(threads); }
+std::unique_ptr<Backend> make_cpu_backend(int threads, std::optional<ConvolutionMethod> preferred) {
+  return std::make_unique<CpuBackend>(threads, preferred);
+}
 
 }  // namespace windlass

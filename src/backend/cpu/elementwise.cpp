@@ -35,10 +35,11 @@ HWY_INLINE void for_each_row(const Walk& walk, Range steps, const Row& row) {
   }
 }
 
-/// y = function(a, b) over a walk of (y, a, b).
+/// y = function(a, b) over the first `count` steps of a walk of (y, a, b).
 template <typename Function>
-void map(const Team& team, const Walk& walk, Function function, float* y, const float* a, const float* b) {
-  team.split(walk.count, kElementsPerThread, [&](Range steps, int) HWY_ATTR {
+void map(const Team& team, const Walk& walk, std::int64_t count, Function function, float* y, const float* a,
+         const float* b) {
+  team.split(count, kElementsPerThread, [&](Range steps, int) HWY_ATTR {
     const auto [y_step, a_step, b_step] = walk.strides[walk.axes - 1].of;
     const auto rows = [&, f = function](auto y_stride, auto a_stride, auto b_stride) HWY_ATTR {
       for_each_row(walk, steps, [&](Walk::Offsets at, std::int64_t length) HWY_ATTR {
@@ -59,13 +60,28 @@ void map(const Team& team, const Walk& walk, Function function, float* y, const 
 
 constexpr auto kFirst = [](float a, float) HWY_ATTR { return a; };
 
+/// A walk has the batch as its outermost axis, so its first steps are the first samples.
+Kernel streaming(const Site& site, TensorId y, Kernel kernel) {
+  const Shape& shape = site.graph[y].shape;
+  for (const TensorId id : site.node.tensors()) {
+    (!shape.empty() && site.graph[id].shape[0] == shape[0] ? kernel.streamed : kernel.whole).push_back(id);
+  }
+  return kernel;
+}
+
+/// The steps of a walk over `shape` that the frame's samples take.
+std::int64_t steps_of(const Frame& frame, const Walk& walk, const Shape& shape) {
+  return frame.samples == 0 ? walk.count : walk.count / shape[0] * frame.samples;
+}
+
 template <typename Function>
 Kernel map_kernel(const Site& site, Function function, TensorId y, TensorId a, TensorId b) {
   const Graph& graph = site.graph;
   const Walk walk = make_walk(graph[y].shape, {strides_of(graph[y]), strides_of(graph[a]), strides_of(graph[b])});
-  return {"map", [=, team = site.team](const Frame& frame) {
-            map(team, walk, function, frame.at(y), frame.at(a), frame.at(b));
-          }};
+  const auto run = [=](const Frame& frame) {
+    map(frame.team, walk, steps_of(frame, walk, site.graph[y].shape), function, frame.at(y), frame.at(a), frame.at(b));
+  };
+  return streaming(site, y, {"map", run});
 }
 
 /// Copy, Slice and Concat: boxes of the inputs go to boxes of the output.
@@ -88,12 +104,15 @@ Kernel copy_kernel(const Site& site) {
                      make_walk(concat != nullptr ? x.shape : site.output().shape, {y_strides, strides, strides})});
     if (concat != nullptr) to += x.shape[concat->axis] * y_strides[concat->axis];
   }
-  return {"copy", [=](const Frame& frame) {
-            for (const Box& box : boxes) {
-              const float* x = frame.at(box.source) + box.from;
-              map(site.team, box.walk, kFirst, frame.at(site.node.output(0)) + box.to, x, x);
-            }
-          }};
+  const auto run = [=](const Frame& frame) {
+    for (const Box& box : boxes) {
+      const float* x = frame.at(box.source) + box.from;
+      float* y = frame.at(site.node.output(0)) + box.to;
+      map(frame.team, box.walk, steps_of(frame, box.walk, site.output().shape), kFirst, y, x, x);
+    }
+  };
+  const bool moves_samples = !site.node.is<op::Copy>() && site.input(0).shape[0] != site.output().shape[0];
+  return moves_samples ? Kernel{"copy", run} : streaming(site, site.node.output(0), {"copy", run});
 }
 
 double sum_of(const float* x, std::int64_t length) {
@@ -151,7 +170,7 @@ Kernel build(const Site& site) {
 
 void add(const Team& team, const float* a, const float* b, float* y, std::int64_t count) {
   const Walk dense{.axes = 1, .count = count, .extents = {count}, .strides = {{{1, 1, 1}}}};
-  map(team, dense, maths::Binary<op::BinaryFunction::add>(), y, a, b);
+  map(team, dense, count, maths::Binary<op::BinaryFunction::add>(), y, a, b);
 }
 
 }  // namespace

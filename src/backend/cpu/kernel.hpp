@@ -3,18 +3,26 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
+#include "backend/cpu/prefetcher.hpp"
 #include "backend/cpu/team.hpp"
+#include "base/gradient_sink.hpp"
 #include "graph/graph.hpp"
 
 namespace windlass::cpu {
 
-/// Where everything is during one run.
+/// What one call of a kernel works on.
 struct Frame {
-  std::span<void* const> tensors;
-  std::byte* scratch = nullptr;  // page-aligned; holds nothing from one kernel to the next
+  std::span<void* const> tensors;  // a streamed tensor starts at the call's first sample
+  std::byte* scratch;              // the kernel's own, from `begin` to `end`
+  Team team;
+  std::int64_t samples = 0;  // 0 for a kernel that streams nothing
+  GradientSink* sink = nullptr;
+  Prefetcher* ahead = nullptr;  // for a kernel that `prefetches`, when its team is one thread
 
   /// Null for kAbsent.
   template <typename T = float>
@@ -50,11 +58,21 @@ class ScratchLayout {
   std::int64_t bytes_ = 0;
 };
 
-/// One node, ready to run. Everything that depends only on shapes is settled when it is built.
+/// Work that is ready to run: everything that depends only on shapes was settled when it was built.
+///
+/// A kernel that can work on a few samples at a time names the tensors that it reads and writes sample by sample. Its
+/// `run` may then be called many times, from several threads at once, each a team of one.
 struct Kernel {
   std::string name;
   std::function<void(const Frame&)> run;
   std::int64_t scratch_bytes = 0;
+  std::vector<TensorId> streamed;
+  std::vector<TensorId> whole;              // the other tensors that it touches
+  std::int64_t samples_at_once = 1;         // what it needs to be efficient; 0 if it must have the whole batch and team
+  bool prefetches = false;                  // it passes Frame::ahead to the micro-kernel
+  std::function<void(const Frame&)> begin;  // optional: once before all runs, with the whole team
+  std::function<void(const Frame&)> end;    // and once after them
+  std::span<const Node> nodes;              // those whose work it does, or shares in
 };
 
 /// What a kernel is built from. The graph and the node outlive the kernel.
@@ -72,18 +90,44 @@ struct Site {
   }
 };
 
-/// The best kernel for a node.
-Kernel choose_kernel(const Site& site);
+/// Whether giving each thread its own samples keeps all of them about equally busy.
+inline bool divides_well(std::int64_t batch, const Team& team) {
+  return batch % team.size() == 0 || batch >= 8 * team.size();
+}
 
 // One builder per family of ops.
-Kernel elementwise_kernel(const Site& site);  // Unary, UnaryGrad, Binary, Blend, Copy, Slice, Concat, Sum
-Kernel pooling_kernel(const Site& site);      // Pool, PoolGrad
-Kernel batch_norm_kernel(const Site& site);   // BatchNorm, BatchNormGrad
-Kernel per_sample_kernel(const Site& site);   // Dropout, Preprocess
-Kernel classify_kernel(const Site& site);     // Softmax, CrossEntropy, CrossEntropyGrad, TopKHits
-Kernel onednn_kernel(const Site& site);       // the convolutions, MatMul, sigmoid and tanh
+Kernel elementwise_kernel(const Site& site);               // Unary, UnaryGrad, Binary, Blend, Copy, Slice, Concat, Sum
+Kernel pooling_kernel(const Site& site);                   // Pool, PoolGrad
+std::vector<Kernel> batch_norm_kernels(const Site& site);  // BatchNorm, BatchNormGrad
+Kernel per_sample_kernel(const Site& site);                // Dropout, Preprocess
+Kernel classify_kernel(const Site& site);                  // Softmax, CrossEntropy, CrossEntropyGrad, TopKHits
+Kernel onednn_kernel(const Site& site);                    // the convolutions, MatMul, sigmoid and tanh
+
+/// Each channel's sum over a channels-last tensor: a convolution's bias gradient.
+Kernel channel_sums_kernel(const Graph& graph, TensorId x, TensorId sums, const Team& team);
+
+/// Completes `kernel` with a driver's `begin`, `run` and, if it has one, `end`.
+template <typename Driver>
+Kernel driven_by(const std::shared_ptr<const Driver>& driver, Kernel kernel) {
+  kernel.begin = std::bind_front(&Driver::begin, driver);
+  kernel.run = std::bind_front(&Driver::run, driver);
+  if constexpr (requires { &Driver::end; }) kernel.end = std::bind_front(&Driver::end, driver);
+  return kernel;
+}
 
 /// y = a + b, which may be the same memory.
 void add_arrays(const Team& team, const float* a, const float* b, float* y, std::int64_t count);
+
+inline void clear_copies(const Frame& frame, const ScratchLayout::Part<float>& part, int copies) {
+  frame.team.split(copies * part.stride / std::int64_t{sizeof(float)}, kElementsPerThread,
+                   [&](Range own, int) { std::fill_n(part.in(frame) + own.begin, own.size(), 0.0F); });
+}
+
+/// Adds the other copies of a scratch array to the first, in order, and returns that.
+inline float* add_copies(const Frame& frame, const ScratchLayout::Part<float>& part, int copies, std::int64_t count) {
+  for (int copy = 1; copy < copies; ++copy)
+    add_arrays(frame.team, part.in(frame), part.in(frame, copy), part.in(frame), count);
+  return part.in(frame);
+}
 
 }  // namespace windlass::cpu

@@ -1,26 +1,122 @@
-#include "backend/cpu/kernel.hpp"
+#include "backend/cpu/kernel_choice.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backend/cpu/conv/cost_model.hpp"
+#include "backend/cpu/dense.hpp"
 
 namespace windlass::cpu {
 namespace {
 
-bool is_transcendental(const Site& site) {
-  if (!site.node.is<op::Unary>()) return false;
-  const auto function = site.op<op::Unary>().function;
-  return function == op::UnaryFunction::sigmoid || function == op::UnaryFunction::tanh;
+using Method = ConvolutionMethod;
+
+bool is_transcendental(const Node& node) {
+  const auto* unary = std::get_if<op::Unary>(&node.op);
+  return unary != nullptr &&
+         (unary->function == op::UnaryFunction::sigmoid || unary->function == op::UnaryFunction::tanh);
 }
+
+class Chooser {
+ public:
+  Chooser(const Graph& graph, const Team& team, std::optional<Method> preferred)
+      : graph_(graph), team_(team), preferred_(preferred), uses_(count_uses(graph)) {}
+
+  std::vector<Kernel> choose() {
+    for (std::span rest(graph_.nodes); !rest.empty();) {
+      auto kernels = rest.size() > 1 ? for_pair(rest[0], rest[1]) : std::vector<Kernel>();
+      const auto done = rest.first(kernels.empty() ? 1 : 2);
+      if (kernels.empty()) kernels = for_node(rest[0]);
+      for (Kernel& kernel : kernels) {
+        kernel.nodes = done;
+        if (kernel.streamed.empty()) kernel.whole = done[0].tensors();
+        std::erase(kernel.streamed, kAbsent);
+        std::erase(kernel.whole, kAbsent);
+        chosen_.push_back(std::move(kernel));
+      }
+      rest = rest.subspan(done.size());
+    }
+    return std::move(chosen_);
+  }
+
+ private:
+  struct Choice {
+    Method method;
+    double cycles;
+  };
+
+  Choice best(const Convolution& conv) const {
+    Choice cheapest{Method::onednn, INFINITY};
+    for (const Method method : {Method::onednn, Method::direct, Method::winograd_2, Method::winograd_4}) {
+      const double cycles = estimated_cycles(conv, method) * (method == preferred_ ? 1e-6 : 1);
+      if (cycles < cheapest.cycles) cheapest = {method, cycles};
+    }
+    return cheapest;
+  }
+
+  /// `node` is the last that the pass covers; if it has a bias gradient, that is summed from `dy`.
+  std::vector<Kernel> with_bias_gradient(Kernel kernel, const Node& node, TensorId dy) const {
+    std::vector kernels{std::move(kernel)};
+    if (node.is<op::ConvWeightGrad>() && node.output(1) != kAbsent) {
+      kernels.push_back(channel_sums_kernel(graph_, dy, node.output(1), team_));
+    }
+    return kernels;
+  }
+
+  std::vector<Kernel> convolve(const Convolution& conv, const Node& node) const {
+    const Method method = best(conv).method;
+    if (method == Method::onednn) return {onednn_kernel({graph_, node, team_})};
+    if (method == Method::direct) return with_bias_gradient(direct_kernel(conv, team_), node, conv.dy);
+    return with_bias_gradient(winograd_kernel(conv, method == Method::winograd_2 ? 2 : 4, team_), node, conv.dy);
+  }
+
+  /// A weight gradient can share its pass with the node before it. Empty if that does not pay.
+  std::vector<Kernel> for_pair(const Node& first, const Node& second) const {
+    const auto weights = second.is<op::ConvWeightGrad>() ? describe_convolution(graph_, second) : std::nullopt;
+    if (!weights) return {};
+    const double alone = best(*weights).cycles;
+
+    if (first.is<op::PoolGrad>() && first.input(1) != kAbsent && first.output(0) == weights->dy &&
+        uses_[weights->dy] == 1) {
+      const std::int64_t windows = element_count(std::get<op::PoolGrad>(first.op).pool.output_size);
+      if (estimated_sparse_cycles(*weights, windows) > alone) return {};
+      return with_bias_gradient(sparse_weight_gradient_kernel(*weights, {graph_, first, team_}), second,
+                                first.input(0));
+    }
+
+    auto both = first.is<op::ConvInputGrad>() ? describe_convolution(graph_, first) : std::nullopt;
+    if (!both || both->dy != weights->dy || !both->same_geometry(*weights)) return {};
+    const double apart = best(*both).cycles + alone;
+    both->x = weights->x;
+    both->dw = weights->dw;
+    return best(*both).cycles < apart ? convolve(*both, second) : std::vector<Kernel>();
+  }
+
+  std::vector<Kernel> for_node(const Node& node) const {
+    const Site site{graph_, node, team_};
+    if (const auto conv = describe_convolution(graph_, node)) return convolve(*conv, node);
+    if (auto dense = node.is<op::MatMul>() ? dense_kernel(site) : std::nullopt) return {*dense};
+    if (node.is<op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::MatMul>() || is_transcendental(node)) {
+      return {onednn_kernel(site)};
+    }
+    if (node.is<op::Pool, op::PoolGrad>()) return {pooling_kernel(site)};
+    if (node.is<op::BatchNorm, op::BatchNormGrad>()) return batch_norm_kernels(site);
+    if (node.is<op::Dropout, op::Preprocess>()) return {per_sample_kernel(site)};
+    if (node.is<op::Softmax, op::CrossEntropy, op::CrossEntropyGrad, op::TopKHits>()) return {classify_kernel(site)};
+    return {elementwise_kernel(site)};
+  }
+
+  const Graph& graph_;
+  Team team_;
+  std::optional<Method> preferred_;
+  std::vector<int> uses_;
+  std::vector<Kernel> chosen_;
+};
 
 }  // namespace
 
-Kernel choose_kernel(const Site& site) {
-  const Node& node = site.node;
-  if (node.is<op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::MatMul>() || is_transcendental(site)) {
-    return onednn_kernel(site);
-  }
-  if (node.is<op::Pool, op::PoolGrad>()) return pooling_kernel(site);
-  if (node.is<op::BatchNorm, op::BatchNormGrad>()) return batch_norm_kernel(site);
-  if (node.is<op::Dropout, op::Preprocess>()) return per_sample_kernel(site);
-  if (node.is<op::Softmax, op::CrossEntropy, op::CrossEntropyGrad, op::TopKHits>()) return classify_kernel(site);
-  return elementwise_kernel(site);
+std::vector<Kernel> choose_kernels(const Graph& graph, const Team& team, std::optional<ConvolutionMethod> preferred) {
+  return Chooser(graph, team, preferred).choose();
 }
 
 }  // namespace windlass::cpu

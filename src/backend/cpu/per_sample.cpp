@@ -22,18 +22,19 @@ Kernel dropout_kernel(const Site& site) {
   // Channels-last, element j of row r has the row-major index j * rows + r. A plain sample is one row.
   const std::int64_t width = lies_as(tensor, Layout::plain) ? size : tensor.shape[1];
   const auto rows = static_cast<std::uint32_t>(size / width);
-  return {"dropout", [=, batch = tensor.shape[0]](const Frame& frame) HWY_ATTR {
-            site.team.split(batch, kElementsPerThread / size, [&](Range samples, int) HWY_ATTR {
-              for (std::int64_t n = samples.begin; n < samples.end; ++n) {
-                const maths::DropoutMask mask(site.op<op::Dropout>(), frame.at<std::int64_t>(site.node.input(1))[n]);
-                for (std::uint32_t r = 0; r < rows; ++r) {
-                  const float* x = frame.at(site.node.input(0)) + n * size + r * width;
-                  float* y = frame.at(site.node.output(0)) + n * size + r * width;
-                  for (std::int64_t j = 0; j < width; ++j) y[j] = x[j] * mask(static_cast<std::uint32_t>(j) * rows + r);
-                }
-              }
-            });
-          }};
+  const auto run = [=](const Frame& frame) HWY_ATTR {
+    frame.team.split(frame.samples, kElementsPerThread / size, [&](Range samples, int) HWY_ATTR {
+      for (std::int64_t n = samples.begin; n < samples.end; ++n) {
+        const maths::DropoutMask mask(site.op<op::Dropout>(), frame.at<std::int64_t>(site.node.input(1))[n]);
+        for (std::uint32_t r = 0; r < rows; ++r) {
+          const float* x = frame.at(site.node.input(0)) + n * size + r * width;
+          float* y = frame.at(site.node.output(0)) + n * size + r * width;
+          for (std::int64_t j = 0; j < width; ++j) y[j] = x[j] * mask(static_cast<std::uint32_t>(j) * rows + r);
+        }
+      }
+    });
+  };
+  return {.name = "dropout", .run = run, .streamed = site.node.tensors()};
 }
 
 template <typename Raw>
@@ -62,16 +63,18 @@ template <typename Raw>
 Kernel preprocess_kernel(const Site& site) {
   const PreprocessGeometry geometry(site.graph, site.node);
   const std::int64_t size = site.output().count() / geometry.batch;
-  return {"preprocess", [=](const Frame& frame) {
-            const Node& node = site.node;
-            site.team.split(geometry.batch, kElementsPerThread / size, [&](Range samples, int) {
-              for (std::int64_t n = samples.begin; n < samples.end; ++n) {
-                preprocess_sample(geometry, frame.at<std::int64_t>(node.input(1))[n],
-                                  frame.at<Raw>(node.input(0)) + n * geometry.raw_count(), frame.at(node.input(2)),
-                                  frame.at(node.output(0)) + n * size);
-              }
-            });
-          }};
+  const auto run = [=](const Frame& frame) {
+    const Node& node = site.node;
+    frame.team.split(frame.samples, kElementsPerThread / size, [&](Range samples, int) {
+      for (std::int64_t n = samples.begin; n < samples.end; ++n) {
+        preprocess_sample(geometry, frame.at<std::int64_t>(node.input(1))[n],
+                          frame.at<Raw>(node.input(0)) + n * geometry.raw_count(), frame.at(node.input(2)),
+                          frame.at(node.output(0)) + n * size);
+      }
+    });
+  };
+  const Node& node = site.node;
+  return {"preprocess", run, 0, {node.input(0), node.input(1), node.output(0)}, {node.input(2)}};
 }
 
 Kernel build(const Site& site) {

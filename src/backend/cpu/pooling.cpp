@@ -61,6 +61,16 @@ HWY_INLINE void gather(Tag d, std::span<const PoolTaps::Tap> taps, const Sample&
 }
 
 template <Gather kGather>
+HWY_NOINLINE void gather_pixels(const PoolTaps& taps, Sample sample, Range pixels, std::int64_t channels) {
+  for (std::int64_t p = pixels.begin; p < pixels.end; ++p) {
+    const auto own = taps.of(p);
+    for_each_piece<4>(channels, [&](auto d, auto vectors, std::int64_t channel) WINDLASS_LAMBDA {
+      gather<kGather, vectors>(d, own, sample, p * channels, channel);
+    });
+  }
+}
+
+template <Gather kGather>
 Kernel gather_kernel(const Site& site, const PoolGeometry& geometry, TensorId places) {
   const bool forward = site.node.is<op::Pool>();
   const std::int64_t channels = geometry.channels;
@@ -68,20 +78,17 @@ Kernel gather_kernel(const Site& site, const PoolGeometry& geometry, TensorId pl
   const std::int64_t written = site.output().count() / geometry.batch;
   const std::int64_t pixels = written / channels;
   const std::int64_t grain = kElementsPerThread * pixels / std::max(read, written);
-  return {"gather", [=, taps = PoolTaps(geometry, forward)](const Frame& frame) HWY_ATTR {
-            site.team.split(geometry.batch * pixels, grain, [&](Range range, int) HWY_ATTR {
-              for (std::int64_t n = range.begin / pixels; n * pixels < range.end; ++n) {
-                Sample sample{frame.at(site.node.input(0)) + n * read, frame.at(site.node.output(0)) + n * written};
-                if (places != kAbsent) sample.places = frame.at<std::int32_t>(places) + n * (forward ? written : read);
-                const Range own = overlap({range.begin - n * pixels, range.end - n * pixels}, {0, pixels});
-                for (std::int64_t p = own.begin; p < own.end; ++p) {
-                  for_each_piece<4>(channels, [&](auto d, auto vectors, std::int64_t channel) WINDLASS_LAMBDA {
-                    gather<kGather, vectors>(d, taps.of(p), sample, p * channels, channel);
-                  });
-                }
-              }
-            });
-          }};
+  const auto run = [=, taps = PoolTaps(geometry, forward)](const Frame& frame) HWY_ATTR {
+    frame.team.split(frame.samples * pixels, grain, [&](Range range, int) HWY_ATTR {
+      for (std::int64_t n = range.begin / pixels; n * pixels < range.end; ++n) {
+        Sample sample{frame.at(site.node.input(0)) + n * read, frame.at(site.node.output(0)) + n * written};
+        if (places != kAbsent) sample.places = frame.at<std::int32_t>(places) + n * (forward ? written : read);
+        gather_pixels<kGather>(taps, sample, overlap({range.begin - n * pixels, range.end - n * pixels}, {0, pixels}),
+                               channels);
+      }
+    });
+  };
+  return {.name = "gather", .run = run, .streamed = site.node.tensors()};
 }
 
 Kernel build(const Site& site) {

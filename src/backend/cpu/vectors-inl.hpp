@@ -23,6 +23,9 @@ using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(Floats()));
 
+/// Passes NaN on, like maths::relu.
+HWY_INLINE Vector relu(Vector x) { return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(Floats())), x); }
+
 template <int kValue>
 using Int = std::integral_constant<int, kValue>;
 

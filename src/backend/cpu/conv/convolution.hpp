@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "backend/cpu/kernel.hpp"
+
+namespace windlass::cpu {
+
+/// One sample of a channels-last tensor.
+struct Image {
+  int height = 0;
+  int width = 0;
+  int channels = 0;
+
+  std::int64_t pixels() const { return std::int64_t{height} * width; }
+  std::int64_t row() const { return std::int64_t{width} * channels; }
+  std::int64_t size() const { return pixels() * channels; }
+  bool operator==(const Image&) const = default;
+};
+
+struct Pair {
+  int y = 0;
+  int x = 0;
+
+  bool operator==(const Pair&) const = default;
+};
+
+/// A convolution of the kind that our own kernels take: 1-D or 2-D, one group, not dilated, with samples and filters
+/// that 32-bit offsets can reach. It names the tensors of whichever passes are wanted; the others are kAbsent.
+struct Convolution {
+  std::int64_t batch = 0;
+  Image in;
+  Image out;
+  Pair kernel;
+  Pair stride;
+  Pair pad;  // before; the padding after follows from the sizes
+
+  TensorId x = kAbsent;
+  TensorId w = kAbsent;
+  TensorId bias = kAbsent;
+  TensorId y = kAbsent;
+  bool relu = false;
+  TensorId dy = kAbsent;
+  TensorId addend = kAbsent;
+  TensorId dx = kAbsent;
+  TensorId dw = kAbsent;
+
+  int taps() const { return kernel.y * kernel.x; }
+  std::int64_t weights() const { return std::int64_t{taps()} * in.channels * out.channels; }
+  std::vector<TensorId> streamed() const { return {x, y, dy, addend, dx}; }
+  std::vector<TensorId> whole() const { return {w, bias, dw}; }
+
+  bool same_geometry(const Convolution& other) const {
+    return in == other.in && out == other.out && kernel == other.kernel && stride == other.stride && pad == other.pad;
+  }
+};
+
+inline constexpr std::int64_t kFilterFloatsInCache = 1 << 19;
+
+/// Whether each thread takes samples of its own. Large filters are better shared out: every thread would otherwise
+/// fetch all of them, and keep a whole gradient.
+inline bool streams_samples(const Convolution& conv, std::int64_t filter_floats, const Team& team) {
+  return divides_well(conv.batch, team) && (filter_floats <= kFilterFloatsInCache || team.size() == 1);
+}
+
+/// Nothing if the node is no such convolution or gradient.
+std::optional<Convolution> describe_convolution(const Graph& graph, const Node& node);
+
+/// One pass, as a matrix product over the image's patches. The tensor written, or dy for the weight gradient, must have
+/// at least a vector of channels.
+Kernel direct_kernel(const Convolution& conv, const Team& team);
+
+/// One pass, or both backward passes at once, in tiles of `tile` x `tile` pixels. Needs stride 1, a kernel for which
+/// `has_winograd` holds, and at least a vector of channels on both sides.
+Kernel winograd_kernel(const Convolution& conv, int tile, const Team& team);
+
+/// A max-pool's gradient and the weight gradient of the convolution before it, from the maxima alone.
+Kernel sparse_weight_gradient_kernel(const Convolution& conv, const Site& pool_gradient);
+
+}  // namespace windlass::cpu

@@ -1,0 +1,83 @@
+// The constants were fitted on AVX2 with bench/convolutions.cpp. They need only rank the methods.
+
+#include "backend/cpu/conv/cost_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backend/cpu/conv/winograd_transforms.hpp"
+#include "backend/cpu/product.hpp"
+
+namespace windlass::cpu {
+namespace {
+
+constexpr double kFmasPerCycle = 2;
+constexpr double kPackingCycles = 1.5;  // per weight
+
+double vectors(double channels) { return std::ceil(channels / multiplier().lanes); }
+
+/// A product's rows pay for their sums and, whatever the depth, for their stores.
+double product_cycles(double rows, double depth, double columns) {
+  const double efficiency = vectors(columns) == 1 ? 0.75 : 0.92;
+  return rows * vectors(columns) * (depth / kFmasPerCycle / efficiency + 1.5);
+}
+
+double pixels(const Convolution& conv) { return static_cast<double>(conv.batch * conv.out.pixels()); }
+
+double onednn_cycles(const Convolution& conv) {
+  const double lanes = multiplier().lanes;
+  const double sources = conv.in.channels < lanes ? 1.3 * conv.in.channels : vectors(conv.in.channels) * lanes;
+  const double efficiency = conv.dw != kAbsent ? 0.72 : conv.dx != kAbsent && conv.stride.x > 1 ? 0.6 : 0.82;
+  return pixels(conv) * conv.taps() * sources * vectors(conv.out.channels) / kFmasPerCycle / efficiency +
+         kPackingCycles * static_cast<double>(conv.weights());
+}
+
+double direct_cycles(const Convolution& conv) {
+  const bool backward = conv.dx != kAbsent;
+  const int columns = backward ? conv.in.channels : conv.out.channels;
+  if (columns < multiplier().lanes) return INFINITY;
+  const double depth = conv.taps() * (backward ? conv.out.channels : conv.in.channels);
+  const double packing = kPackingCycles * static_cast<double>(conv.weights());
+  if (backward) {
+    const auto rows = static_cast<double>(conv.batch * conv.in.pixels());
+    return product_cycles(rows, depth / (conv.stride.y * conv.stride.x), columns) + packing;
+  }
+  // The weight gradient reads its operands unpacked, and wide ones collide in the cache.
+  const bool collides = conv.dw != kAbsent && std::max(conv.in.channels * conv.stride.x, columns) > 128;
+  return product_cycles(pixels(conv), depth, columns) * (collides ? 1.4 : 1) + packing;
+}
+
+double winograd_cycles(const Convolution& conv, int tile) {
+  const int lanes = multiplier().lanes;
+  if (!has_winograd(tile, conv.kernel) || conv.stride.y != 1 || conv.stride.x != 1) return INFINITY;
+  if (std::min(conv.in.channels, conv.out.channels) < lanes) return INFINITY;
+  const bool backward = conv.dx != kAbsent;
+  const Image& source = backward ? conv.out : conv.in;
+  const Image& target = backward ? conv.in : conv.out;
+  const double passes = backward && conv.dw != kAbsent ? 2 : 1;
+  const double positions = std::pow(tile + conv.kernel.x - 1, 2);
+  const auto tiles = static_cast<double>(conv.batch * ceil_div(target.height, tile) * ceil_div(target.width, tile));
+  const double transforms =
+      tiles * positions * (3.5 * vectors(source.channels) + passes * 2.5 * vectors(target.channels));
+  const double filter_vectors = positions * source.channels * vectors(target.channels);
+  const double per_filter_vector = filter_vectors * lanes > (1 << 20) ? 1.5 * lanes : 4;  // in memory, or in cache
+  return transforms +
+         passes * (positions * product_cycles(tiles, source.channels, target.channels) +
+                   filter_vectors * per_filter_vector + kPackingCycles * static_cast<double>(conv.weights()));
+}
+
+}  // namespace
+
+double estimated_cycles(const Convolution& conv, ConvolutionMethod method) {
+  if (method == ConvolutionMethod::winograd_2) return winograd_cycles(conv, 2);
+  if (method == ConvolutionMethod::winograd_4) return winograd_cycles(conv, 4);
+  if (conv.dx != kAbsent && conv.dw != kAbsent) return INFINITY;
+  return method == ConvolutionMethod::direct ? direct_cycles(conv) : onednn_cycles(conv);
+}
+
+double estimated_sparse_cycles(const Convolution& conv, std::int64_t windows) {
+  const double loads = conv.kernel.y * vectors(conv.kernel.x * conv.in.channels);
+  return static_cast<double>(conv.batch * windows * conv.out.channels) * (0.8 * loads + 1.5);
+}
+
+}  // namespace windlass::cpu

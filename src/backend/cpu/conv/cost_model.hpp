@@ -1,0 +1,15 @@
+#pragma once
+
+#include "backend/cpu/conv/convolution.hpp"
+#include "backend/cpu/cpu_backend.hpp"
+
+namespace windlass::cpu {
+
+/// Estimated cycles of one core, from shapes and the vector width alone, so that the same hardware always makes the
+/// same choice. Infinite where the method does not apply.
+double estimated_cycles(const Convolution& conv, ConvolutionMethod method);
+
+/// The same for the sparse weight gradient behind a max-pool with this many windows in a sample.
+double estimated_sparse_cycles(const Convolution& conv, std::int64_t windows);
+
+}  // namespace windlass::cpu
