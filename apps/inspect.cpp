@@ -12,11 +12,14 @@ namespace {
 constexpr const char* kExamples = R"(Examples:
   windlass inspect data/lenet.prototxt
   windlass inspect net.prototxt --data train_lmdb --phase test
+  windlass inspect data/lenet.prototxt --profile
   windlass inspect 'train/*.h5')";
 
 struct InspectOptions : NetOptions {
   std::vector<std::string> paths;
   std::optional<Phase> phase;
+  bool profile = false;
+  int threads = 1;
 };
 
 std::string inspect(InspectOptions options) {
@@ -26,14 +29,15 @@ std::string inspect(InspectOptions options) {
     options.paths = std::exchange(options.data, {});
   }
   if (!options.paths.empty() && is_dataset(options.paths.front())) {
-    if (names_net || !options.data.empty() || options.batch || options.phase) {
+    if (names_net || !options.data.empty() || options.batch || options.phase || options.profile) {
       refuse("{} is a data set, which takes no options; to inspect a net on it, give it as --data", options.paths[0]);
     }
     return to_string(summarize_dataset(options.paths));
   }
   if (options.paths.size() + (options.net.empty() ? 0 : 1) > 1) refuse("inspect takes one net at a time");
   if (!options.paths.empty()) options.net = options.paths.front();
-  return describe_net(options, options.phase.value_or(Phase::train));
+  return describe_net(options, options.phase.value_or(Phase::train),
+                      options.profile ? std::optional(options.threads) : std::nullopt);
 }
 
 }  // namespace
@@ -47,6 +51,8 @@ void add_inspect_command(CLI::App& app) {
   add_count(command, "--batch", options->batch, 1, kMaxBatch, "Default: the net's");
   add_choice<Phase>(command, "--phase", options->phase, {{"train", Phase::train}, {"test", Phase::test}},
                     "Default: train");
+  auto* profile = command.add_flag("--profile", options->profile, "Time each kernel of a step on this CPU");
+  add_count<int>(command, "--threads", options->threads, 1, kMaxThreads, "Default: 1")->needs(profile);
   command.callback([options] { fmt::print("{}", inspect(*options)); });
 }
 

@@ -18,6 +18,7 @@ namespace windlass {
 
 inline constexpr std::int64_t kMaxBatch = std::int64_t{1} << 24;
 inline constexpr std::int64_t kMaxSteps = std::int64_t{1} << 40;
+inline constexpr int kMaxThreads = 1024;
 
 /// The whole of `text` as a decimal number from `least` to `most`. NaN is in no range.
 template <typename T>
@@ -72,7 +73,6 @@ inline void add_net_options(CLI::App& app, NetOptions& options) {
 }
 
 inline void add_machine_options(CLI::App& app, MachineOptions& options) {
-  constexpr int kMaxThreads = 1024;
   constexpr double kMaxTimeout = 1e7;
   add_choice<Device>(app, "--device", options.device,
                      {{"auto", Device::automatic}, {"cpu", Device::cpu}, {"cuda", Device::cuda}}, "Default: auto");

@@ -12,7 +12,7 @@ namespace windlass {
 int run_train(const TrainOptions& options);
 int run_test(const TestOptions& options);
 
-/// A table of one phase's layers, for people. Starts no MPI.
-std::string describe_net(const NetOptions& options, Phase phase);
+/// A table of one phase's layers, for people; or, given threads, of its kernels' times on the CPU. Starts no MPI.
+std::string describe_net(const NetOptions& options, Phase phase, std::optional<int> profile_threads = std::nullopt);
 
 }  // namespace windlass

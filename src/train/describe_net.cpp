@@ -1,32 +1,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
 #include "train/commands.hpp"
 #include "train/phase_data.hpp"
+#include "train/profile.hpp"
 #include "train/run_settings.hpp"
+#include "train/text_table.hpp"
 
 namespace windlass {
 namespace {
-
-using Row = std::array<std::string, 5>;
-constexpr std::size_t kTextColumns = 3;  // the others hold numbers
-
-std::string table_of(const std::vector<Row>& rows) {
-  std::array<std::size_t, std::tuple_size_v<Row>> widths{};
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string table;
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      table += i < kTextColumns ? fmt::format("{:<{}}", row[i], widths[i]) : fmt::format("{:>{}}", row[i], widths[i]);
-      table += i + 1 < row.size() ? "  " : "\n";
-    }
-  }
-  return table;
-}
 
 std::string outputs_of(const LayerSummary& layer) {
   std::string text;
@@ -50,12 +33,13 @@ void bind_phase(Model& model, Phase phase, const std::vector<std::string>& data)
 
 }  // namespace
 
-std::string describe_net(const NetOptions& options, Phase phase) {
+std::string describe_net(const NetOptions& options, Phase phase, std::optional<int> profile_threads) {
   const auto model = load_model(choose_solver(options).model, kDefaultSeed);
   bind_phase(*model, phase, options.data);
   const std::int64_t batch = options.batch.value_or(model->sources(phase).front().batch);
+  if (profile_threads) return profile_net(*model, phase, batch, *profile_threads);
 
-  std::vector<Row> rows{{"layer", "type", "outputs", "parameters", "FLOPs"}};
+  std::vector<std::vector<std::string>> rows{{"layer", "type", "outputs", "parameters", "FLOPs"}};
   std::int64_t parameters = 0;
   double flops = 0;
   for (const LayerSummary& layer : model->describe(phase, batch)) {
@@ -67,7 +51,7 @@ std::string describe_net(const NetOptions& options, Phase phase) {
   rows.push_back({"total", "", "", std::to_string(parameters), fmt::format("{:.0f}", flops)});
   return fmt::format("{}, {} phase, one forward pass over a batch of {}\n{}",
                      model->name().empty() ? "Net" : model->name(), phase == Phase::train ? "TRAIN" : "TEST", batch,
-                     table_of(rows));
+                     text_table(rows, 3));
 }
 
 }  // namespace windlass
