@@ -12,11 +12,19 @@
 
 namespace windlass {
 
+/// What products are computed from. Weights, statistics and sums are fp32 in all of them.
+enum class Precision : std::uint8_t {
+  fp32,
+  tf32,  // convolutions and matrix products round their factors to 11 bits
+  bf16,  // they round them to 8 bits, and activations are stored so
+};
+
 /// What one run of a program works on. All of it is host memory.
 struct RunArguments {
   std::span<const void* const> feeds;  // one for each of the graph's feeds, row-major
   Arenas arenas;
-  bool accumulate = false;  // add to the gradient arena instead of overwriting it
+  bool accumulate = false;   // add to the gradient arena instead of overwriting it
+  bool same_values = false;  // a promise that the weights and buffers are as this back end's last run left them
 
   /// If set, called on the calling thread as backward proceeds, with falling offsets that end at 0: the gradients from
   /// there on are final, and the weights there may now change.
@@ -56,6 +64,8 @@ class Backend {
 
   /// For people, such as "cpu (AVX2, 2 threads)".
   virtual std::string description() const = 0;
+
+  virtual Precision precision() const { return Precision::fp32; }
 
   virtual std::unique_ptr<Program> compile(Plan plan) = 0;
 };

@@ -70,7 +70,7 @@ struct Blend {
 
 /// Calls `use` with `value` as a compile-time constant; `kLast` is its enumeration's last value.
 template <auto kLast, typename Use>
-auto with_constant(decltype(kLast) value, const Use& use) {
+WINDLASS_PORTABLE auto with_constant(decltype(kLast) value, const Use& use) {
   if constexpr (static_cast<int>(kLast) > 0) {
     if (value != kLast) return with_constant<static_cast<decltype(kLast)>(static_cast<int>(kLast) - 1)>(value, use);
   }
@@ -80,19 +80,19 @@ auto with_constant(decltype(kLast) value, const Use& use) {
 // Each calls `use` with the op's functor.
 
 template <typename Use>
-auto with_functor(const op::Unary& unary, const Use& use) {
+WINDLASS_PORTABLE auto with_functor(const op::Unary& unary, const Use& use) {
   return with_constant<UnaryFunction::reciprocal_or_zero>(
       unary.function, [&](auto function) { return use(Unary<decltype(function)::value>{unary.alpha}); });
 }
 
 template <typename Use>
-auto with_functor(const op::UnaryGrad& grad, const Use& use) {
+WINDLASS_PORTABLE auto with_functor(const op::UnaryGrad& grad, const Use& use) {
   return with_constant<UnaryFunction::reciprocal_or_zero>(
       grad.unary.function, [&](auto function) { return use(UnaryGrad<decltype(function)::value>{grad.unary.alpha}); });
 }
 
 template <typename Use>
-auto with_functor(const op::Binary& binary, const Use& use) {
+WINDLASS_PORTABLE auto with_functor(const op::Binary& binary, const Use& use) {
   return with_constant<BinaryFunction::greater>(
       binary.function, [&](auto function) { return use(Binary<decltype(function)::value>{}); });
 }
