@@ -41,6 +41,11 @@ double relative_error(std::span<const float> actual, const Values& expected) {
   return norm(difference) / std::max(norm(expected), 1e-30);
 }
 
+Tolerance tolerance_for(Precision precision) {
+  if (precision == Precision::fp32) return {};
+  return precision == Precision::tf32 ? Tolerance{2e-3, 5e-2} : Tolerance{2e-2, 0.2};
+}
+
 std::int64_t OpCheck::pick(std::int64_t low, std::int64_t high) {
   return std::uniform_int_distribution(low, high)(random_);
 }
@@ -102,9 +107,10 @@ RunArguments OpCheck::arguments() {
 }
 
 void OpCheck::expect_forward(Backend& backend, TensorId y) {
+  tolerance_ = tolerance_for(backend.precision());
   const auto program = backend.compile(plan_inference(graph, {y}));
   program->run(arguments());
-  EXPECT_LE(relative_error(program->result(0), evaluate(graph, inputs())[y]), kTolerance) << "inference";
+  EXPECT_LE(relative_error(program->result(0), evaluate(graph, inputs())[y]), tolerance_.values) << "inference";
 }
 
 std::unique_ptr<Program> OpCheck::compile_training(Backend& backend, TensorId y, const std::vector<float>& dy) {
@@ -124,13 +130,13 @@ void OpCheck::expect_forward_and_backward(Backend& backend, TensorId y) {
   const auto dy = uniform(graph[y].count(), -1, 1);
   const auto program = compile_training(backend, y, dy);
   program->run(arguments());
-  EXPECT_LE(relative_error(program->result(0), expected[y]), kTolerance) << "training";
+  EXPECT_LE(relative_error(program->result(0), expected[y]), tolerance_.values) << "training";
   for (const Parameter& parameter : parameters.all()) {
     if (parameter.kind == Parameter::Kind::trained) {
       expect_gradient(parameter, y, dy, before);
     } else {
       EXPECT_LE(relative_error(arguments().arenas.values_of(parameter), expected[graph.parameter(parameter)]),
-                kTolerance)
+                tolerance_.values)
           << parameter.name;
     }
   }
@@ -158,7 +164,7 @@ void OpCheck::expect_gradient(const Parameter& parameter, TensorId y, const std:
   for (std::size_t i = 0; i < dy.size(); ++i) slope += kLossScale * dy[i] * (ahead[i] - behind[i]) / (2 * kStep);
   // A gradient that cancels to zero, such as that of a bias before a BatchNorm, still has its terms' rounding errors.
   EXPECT_NEAR(std::inner_product(gradient.begin(), gradient.end(), direction.begin(), 0.0), slope,
-              kTolerance * (norm(gradient) + 0.05 * norm(dy)))
+              tolerance_.gradients * (norm(gradient) + 0.05 * norm(dy)))
       << "the gradient of " << parameter.name << ", " << to_string(parameter.shape);
 }
 

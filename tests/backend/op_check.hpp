@@ -14,6 +14,14 @@ namespace windlass::testing {
 /// How far a back end may be from the double-precision reference, relative to the norm of the result.
 inline constexpr double kTolerance = 2e-5;
 
+/// The same at any precision. Rounding to a few bits moves some values across a ReLU's kink or changes a maximum, which
+/// costs a gradient about the square root of what it costs a value.
+struct Tolerance {
+  double values = kTolerance;
+  double gradients = kTolerance;
+};
+Tolerance tolerance_for(Precision precision);
+
 /// A small graph on seeded random values, to hold a back end against the reference.
 class OpCheck {
  public:
@@ -58,6 +66,7 @@ class OpCheck {
   void expect_gradient(const Parameter& parameter, TensorId y, const std::vector<float>& dy,
                        const std::vector<Values>& at);
 
+  Tolerance tolerance_;
   std::mt19937_64 random_;
   std::vector<Values> feed_values_;
   std::vector<std::vector<std::byte>> feed_bytes_;

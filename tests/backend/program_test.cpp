@@ -66,6 +66,9 @@ TEST_P(EveryBackend, UnusedAndDetachedParametersGetZeroGradients) {
 /// Random wiring exercises sharing, fan-out, fusion, layouts and the reuse of memory together.
 TEST_P(EveryBackend, RandomGraphs) {
   const Shape shape{2, 5, 4, 4};
+  // In tensors this small, one value that rounding moves across a ReLU's kink can outweigh the rest of a gradient.
+  const op::Unary activation{backend().precision() == Precision::fp32 ? op::UnaryFunction::relu
+                                                                      : op::UnaryFunction::tanh};
   for (int seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE(seed);
     OpCheck check(seed);
@@ -78,7 +81,7 @@ TEST_P(EveryBackend, RandomGraphs) {
         case 0:
           return check.apply(op::Conv{square(3, 1, 1)}, {x, shared_filters});
         case 1:
-          return check.apply(op::Unary{}, {check.apply(op::BatchNorm{0.1F}, {x})});
+          return check.apply(activation, {check.apply(op::BatchNorm{0.1F}, {x})});
         case 2:
           return check.apply(op::BatchNorm{0.1F}, {x});
         case 3:

@@ -1,0 +1,108 @@
+#pragma once
+
+// The kernels that surround forward and backward when the whole step stays on the device.
+
+#include <cstdint>
+
+#include "backend/cuda/kernels/launch.hpp"
+#include "optim/rules.hpp"
+#include "optim/schedule.hpp"
+
+namespace windlass::cuda {
+
+/// Lives on the device, so that one recorded graph serves every step.
+struct StepState {
+  std::int64_t next_step = 0;
+  StepScalars scalars;
+};
+
+/// One thread, which sets the step's rate and counts the step.
+struct BeginStep {
+  std::int64_t count;
+  RateCurve curve;
+  bool corrects_bias;
+  StepState* state;
+
+  WINDLASS_PORTABLE void operator()(std::int64_t /*index*/) const {
+    StepScalars& scalars = state->scalars;
+    const std::int64_t step = state->next_step++;
+    const double correction =
+        corrects_bias ? rules::Adam::bias_correction(scalars.momentum, scalars.square_decay, step) : 1;
+    scalars.rate = static_cast<float>(curve(step) * correction);
+  }
+};
+
+/// Picks rows of a data set that stays on the device.
+template <typename Word>
+struct PickRows {
+  std::int64_t count;
+  std::int64_t row_words;
+  const std::int64_t* rows;
+  const Word* from;
+  Word* to;
+
+  WINDLASS_PORTABLE void operator()(std::int64_t i) const {
+    to[i] = from[rows[i / row_words] * row_words + i % row_words];
+  }
+};
+
+struct ClipNorm : Adding {
+  const float* gradients;
+  float limit;
+  StepState* state;
+
+  WINDLASS_PORTABLE Pair term(std::int64_t /*output*/, std::int64_t i) const {
+    // The second sum serves once the first has overflowed, which is when clipping matters most.
+    const float shrunk = gradients[i] * 0x1p-80F;
+    return {gradients[i] * gradients[i], shrunk * shrunk};
+  }
+  WINDLASS_PORTABLE void store(std::int64_t /*output*/, Pair total) const {
+    const double squared_norm = total.first < 0x1p120F ? total.first : total.second * 0x1p160;
+    state->scalars.gradient_scale = clipping_scale(squared_norm, limit);
+  }
+};
+
+/// The arrays of an update, each over the whole arena.
+struct OptimizerArrays {
+  const StepState* state;
+  const Segment* segments;
+  std::int64_t segment_count;
+  const float* gradients;
+  float* weights;
+  float* first_history;
+  float* second_history;
+
+  WINDLASS_PORTABLE Segment segment_of(std::int64_t weight) const {
+    std::int64_t low = 0;
+    for (std::int64_t high = segment_count; low < high;) {
+      const std::int64_t middle = (low + high) / 2;
+      if (segments[middle].range.end <= weight) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low < segment_count && segments[low].range.begin <= weight ? segments[low] : Segment{};
+  }
+};
+
+/// Clipping, decay and the rule in one pass over `count` weights from `first` on, whichever parameters they are in.
+template <typename Rule>
+struct Update {
+  std::int64_t count;
+  std::int64_t first;
+  OptimizerArrays a;
+
+  WINDLASS_PORTABLE void operator()(std::int64_t index) const {
+    const std::int64_t i = first + index;
+    const Segment segment = a.segment_of(i);
+    if (segment.rate_multiplier == 0) return;
+    History history{a.first_history[i], Rule::kHistories == 2 ? a.second_history[i] : 0};
+    a.weights[i] = stepped<Rule>(a.state->scalars.multiplied(segment.rate_multiplier, segment.decay_multiplier),
+                                 a.weights[i], a.gradients[i], history);
+    a.first_history[i] = history.first;
+    if constexpr (Rule::kHistories == 2) a.second_history[i] = history.second;
+  }
+};
+
+}  // namespace windlass::cuda
