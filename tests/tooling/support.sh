@@ -36,6 +36,6 @@ END
   # A cache of its own that borrows the installed environments, and no way to the real program.
   mkdir -p "$scratch/cache/windlass"
   ln -s "${CONDA_PREFIX%/*}"/env-* "$scratch/cache/windlass"
-  export XDG_CACHE_HOME=$scratch/cache PATH=${PATH//"$root/"/"$scratch/none/"}
+  export WINDLASS_CUDA=off XDG_CACHE_HOME=$scratch/cache PATH=${PATH//"$root/"/"$scratch/none/"}
   unset "${!OMPI_@}" "${!PRTE_@}" "${!SLURM_@}"
 }
