@@ -76,6 +76,9 @@ inline void add_machine_options(CLI::App& app, MachineOptions& options) {
   constexpr double kMaxTimeout = 1e7;
   add_choice<Device>(app, "--device", options.device,
                      {{"auto", Device::automatic}, {"cpu", Device::cpu}, {"cuda", Device::cuda}}, "Default: auto");
+  add_choice<Precision>(app, "--precision", options.precision,
+                        {{"fp32", Precision::fp32}, {"tf32", Precision::tf32}, {"bf16", Precision::bf16}},
+                        "Of products on a GPU. Default: tf32 there, and fp32 on the CPU");
   add_count<int>(app, "--threads", options.threads, 1, kMaxThreads, "For each rank. Default: its share of the cores");
   add_number(app, "--timeout", options.timeout_seconds, 1.0, kMaxTimeout, "1 to 10000000 seconds",
              fmt::format("The longest wait for another rank. Default: {}", options.timeout_seconds))

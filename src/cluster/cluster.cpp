@@ -42,6 +42,8 @@ void Cluster::patiently(const std::function<void()>& work) { runtime_->patiently
 
 void Cluster::wait(const std::function<bool()>& done, std::string_view what) { runtime_->wait(done, what); }
 
+void Cluster::poll(const std::function<bool()>& done, std::string_view what) { runtime_->poll(done, what); }
+
 void Cluster::wake_host() {
   for (const int rank : host_.ranks()) runtime_->wake(rank);
 }

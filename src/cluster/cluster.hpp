@@ -51,6 +51,9 @@ class Cluster {
   /// Returns once another rank has made `done` true, giving up the core meanwhile, or ends the job at the deadline.
   void wait(const std::function<bool()>& done, std::string_view what);
 
+  /// The same for what no rank announces, such as a GPU's work. It looks often, and a job of one rank may use it too.
+  void poll(const std::function<bool()>& done, std::string_view what);
+
   /// Makes this host's waiting ranks look again now.
   void wake_host();
 

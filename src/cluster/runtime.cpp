@@ -122,6 +122,22 @@ void Runtime::wait(MPI_Request& request, std::string_view what, int peer) {
   wait([&] { return mpi_->completed(request); }, what, peer);
 }
 
+void Runtime::poll(const std::function<bool()>& done, std::string_view what) {
+  const auto look = [&] {
+    if (done()) return true;
+    std::this_thread::sleep_for(20us);
+    wake(rank_);  // forestalls a longer nap
+    return false;
+  };
+  if (!alone()) return wait(look, what);
+  Seconds waited{};
+  for (auto last_look = Clock::now(); !look();) {
+    const auto now = Clock::now();
+    waited += std::min<Seconds>(now - std::exchange(last_look, now), 1s);
+    if (waited > activity_.timeout.load()) die(gave_up(layout_, activity_.timeout, what, kNoRank));
+  }
+}
+
 void Runtime::meet(std::string_view what) {
   MPI_Request request{};
   mpi_->call("MPI_Ibarrier", [&] { return MPI_Ibarrier(MPI_COMM_WORLD, &request); });

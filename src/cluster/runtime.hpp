@@ -53,6 +53,9 @@ class Runtime {
   void wait(const std::function<bool()>& done, std::string_view what, int peer = kNoRank);
   void wait(MPI_Request& request, std::string_view what, int peer = kNoRank);
 
+  /// Likewise with short naps only, and also when alone.
+  void poll(const std::function<bool()>& done, std::string_view what);
+
   /// Waits for all ranks, as every blocking call on the whole job must first.
   void meet(std::string_view what);
 

@@ -25,7 +25,6 @@ struct Solver {
   std::int64_t snapshot = 0;
   std::string snapshot_prefix;
   std::optional<std::uint64_t> random_seed;
-  bool asks_for_gpu = false;  // the file says `solver_mode: GPU`
 };
 
 /// Refuses a bad or unsupported field with its line.

@@ -32,7 +32,7 @@ Scores Evaluator::evaluate(const Arenas& arenas, std::int64_t samples) {
     const Batch& batch = loader.next();
     const Range rows{0, std::min(batch.size(), samples - first)};
     runner_.check_and_count(batch, rows, counts);
-    runner_.run(batch, rows, {.arenas = arenas}, sums);
+    runner_.run(batch, rows, {.arenas = arenas, .same_values = visited > 0}, sums);
     visited += static_cast<double>(rows.size());
   }
   workers_->sum(totals, "the scores");

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "train/scores.hpp"
 
@@ -19,14 +20,18 @@ class Learner {
  public:
   virtual ~Learner() = default;
 
-  /// Takes this worker's samples of the next step. Returns their share of the step's loss: the sum over all workers is
-  /// the loss of the global batch.
-  virtual double compute_gradients() = 0;
+  /// Takes this worker's samples of the next step. A GPU may still be at work on them when this returns.
+  virtual void compute_gradients() = 0;
 
-  /// The part of that time, so far, that went to waiting for samples.
+  /// This worker's share of the loss of each step that has ended since the last call: the sum over all workers is the
+  /// loss of the global batch. With `all`, it first waits for every step.
+  virtual std::vector<double> take_losses(bool all) = 0;
+
+  /// The part of their time, so far, that went to waiting for samples.
   virtual double input_seconds() const = 0;
 
-  /// Makes the state that workers keep apart, such as running statistics, the same on all of them.
+  /// Makes the state that workers keep apart, such as running statistics, the same on all of them, and
+  /// makes the model ready to validate and serialize.
   virtual void reconcile() = 0;
 
   /// Nothing if there are no held-out samples.

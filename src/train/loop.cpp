@@ -74,14 +74,23 @@ class Loop : LoopParts {
   }
 
  private:
+  /// A GPU runs some steps behind the loop, except where something is recorded, saved or timed.
+  bool must_catch_up(std::int64_t step) const {
+    return step <= warm_up_steps_ || step == settings_.steps || settings_.due(settings_.record_every, step) ||
+           settings_.due(settings_.snapshot_every, step) || settings_.due(settings_.validate_every, step);
+  }
+
   void step() {
     const Stopwatch watch;
-    const double loss = learner.compute_gradients();
+    learner.compute_gradients();
+    for (const double loss : learner.take_losses(must_catch_up(done_ + 1))) {
+      ++scored_;
+      if (!std::isfinite(loss)) fail_diverged(fmt::format("the loss is not finite at step {}", scored_));
+      own_loss_.add(loss);
+    }
     gradient_seconds_ += watch.seconds();
-    if (!std::isfinite(loss)) fail_diverged(fmt::format("the loss is not finite at step {}", done_ + 1));
     exchange.finish_step();
     ++done_;
-    own_loss_.add(loss);
     (done_ <= warm_up_steps_ ? warm_up_seconds_ : steady_seconds_) += watch.seconds();
     report();
   }
@@ -154,6 +163,7 @@ class Loop : LoopParts {
   const RunSettings& settings_;
   std::int64_t warm_up_steps_;
   std::int64_t done_ = 0;
+  std::int64_t scored_ = 0;  // steps whose loss is known
   MovingMean own_loss_;
   std::optional<double> recorded_loss_;
 

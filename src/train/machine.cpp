@@ -4,17 +4,11 @@
 
 #include <iostream>
 
-#include "backend/cpu/cpu_backend.hpp"
 #include "base/fail.hpp"
 #include "train/terminal.hpp"
 
 namespace windlass {
 namespace {
-
-std::unique_ptr<Backend> choose_backend(Device device, int threads) {
-  if (device == Device::cuda) refuse("--device cuda: this build has no CUDA back end; use --device cpu");
-  return make_cpu_backend(threads);
-}
 
 std::string counted(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
@@ -29,7 +23,7 @@ Machine set_up_machine(Cluster& cluster, const MachineOptions& options, int serv
     cluster.assign_roles(servers);
     machine.threads = options.threads.value_or(cluster.default_threads());
     omp_set_num_threads(machine.threads);
-    if (cluster.self().role == Role::worker) machine.backend = choose_backend(options.device, machine.threads);
+    if (cluster.self().role == Role::worker) machine.device = choose_device(cluster, options, machine.threads);
   });
   machine.progress =
       is_first_worker(cluster) ? make_progress(std::cout, output_terminal_columns()) : std::make_unique<Progress>();
@@ -42,7 +36,9 @@ void introduce(const Machine& machine, const Cluster& cluster) {
   machine.progress->say(fmt::format("layout: {}{} on {}", servers > 0 ? counted(servers, "server") + " and " : "",
                                     counted(layout.count(Role::worker), "worker"),
                                     counted(layout.host_count(), "host")));
-  machine.progress->say("device: " + machine.backend->description());
+  machine.progress->say("device: " + machine.device.backend->description());
+  for (const std::string& note : machine.device.notes) machine.progress->say(note);
+  if (const std::string note = machine.device.fallbacks(); !note.empty()) machine.progress->say(note);
   if (const auto cores = std::ssize(cluster.self().cores); machine.threads > cores) {
     machine.progress->say(fmt::format("warning: {} threads share {}: lower --threads, or give each rank more cores",
                                       machine.threads, counted(cores, "core")));

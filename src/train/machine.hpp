@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "backend/backend.hpp"
 #include "cluster/cluster.hpp"
+#include "train/device_choice.hpp"
 #include "train/options.hpp"
 #include "train/progress.hpp"
 
@@ -12,7 +12,7 @@ namespace windlass {
 /// What one rank computes with, and how it speaks.
 struct Machine {
   int threads = 1;
-  std::unique_ptr<Backend> backend;    // null on a server
+  DeviceChoice device;                 // empty on a server
   std::unique_ptr<Progress> progress;  // silent on all but the first worker
 };
 

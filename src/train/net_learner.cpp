@@ -29,7 +29,7 @@ bool all_finite(std::span<const float> values) {
 
 }  // namespace
 
-NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluster& cluster, Backend& backend)
+NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluster& cluster, const DeviceChoice& device)
     : workers_(cluster.peers()),
       model_(load_model(solver.model, choose_seed(options, solver))),
       training_(
@@ -42,22 +42,23 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
           choose_run_settings(options, solver, {training_.net_batch, training_.samples->size(), workers_.size()})),
       share_(even_part(settings_.global_batch, workers_.size(), workers_.index()).size()),
       micro_batches_(cut_into_micro_batches(share_, solver.iter_size, options.micro_batch)),
-      runner_(*model_, Phase::train, training_, backend),
-      loader_(*training_.samples, Schedule::training(*training_.samples, settings_.sharding, settings_.seed,
-                                                     settings_.global_batch, {workers_.index(), workers_.size()})),
+      runner_(*model_, Phase::train, training_, *device.backend),
       buffers_(model_->parameters().buffer_count() * sizeof(float)),
-      arenas_{.buffers = buffers_.as<float>()},
-      sums_(runner_.metrics().size()),
-      counts_(sums_.size()) {
+      arenas_{.buffers = buffers_.as<float>()} {
   if (std::ranges::all_of(runner_.metrics(), [](const Metric& metric) { return metric.loss_weight == 0; })) {
     refuse("{}: the net has no loss in its TRAIN phase, so there is nothing to minimise", solver.model.train.path);
   }
   if (model_->parameters().weight_count() == 0) refuse("{}: the net has no weights to train", solver.model.train.path);
-  for (const Range rows : micro_batches_) runner_.prepare(rows.size());
+  if (device.own_gpu != nullptr && options.servers == 0) {
+    resident_.emplace(*device.own_gpu, workers_, runner_, micro_batches_, exchange_settings(), arenas_.buffers,
+                      options.sync.has_value());
+  } else {
+    for (const Range rows : micro_batches_) runner_.prepare(rows.size());
+  }
 
   if (held_out_.samples) {
     const std::int64_t batch = std::min(held_out_.net_batch, options.micro_batch.value_or(held_out_.net_batch));
-    evaluator_.emplace(*model_, held_out_, backend, batch, workers_);
+    evaluator_.emplace(*model_, held_out_, *device.backend, batch, workers_);
     periodic_samples_ = evaluator_->size();
     if (solver.test_iter > 0) periodic_samples_ = std::min(periodic_samples_, solver.test_iter * held_out_.net_batch);
   }
@@ -65,6 +66,14 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
   const ParameterTable& table = model_->parameters();
   workers_.agree(RandomKey{}.fork(table.weight_count()).fork(table.buffer_count()).fork(periodic_samples_).bits,
                  "the net or its validation data");
+
+  // Copying the data to the GPU pays only if this worker would otherwise read at least as much.
+  const Dataset& data = *training_.samples;
+  const bool rereads =
+      static_cast<double>(settings_.steps) * static_cast<double>(share_) >= static_cast<double>(data.size());
+  loader_.emplace(resident_ && rereads ? resident_->keep_if_it_fits(data, runner_.metrics()) : data,
+                  Schedule::training(data, settings_.sharding, settings_.seed, settings_.global_batch,
+                                     {workers_.index(), workers_.size()}));
 }
 
 ExchangeSettings NetLearner::exchange_settings() const {
@@ -83,6 +92,7 @@ void NetLearner::introduce(Progress& progress) const {
   progress.say(fmt::format("net: {}{} weights", name.empty() ? "" : name + ", ", model_->parameters().weight_count()));
   progress.say(fmt::format("data: {} samples for training, {} for validation", training_.samples->size(),
                            evaluator_ ? std::to_string(evaluator_->size()) : "none"));
+  if (resident_) progress.say(resident_->description());
 }
 
 void NetLearner::initialize(std::span<float> weights, const std::vector<std::string>& files, Progress& progress) {
@@ -100,42 +110,67 @@ void NetLearner::connect(Exchange& exchange) {
   arenas_.weights = exchange.weights();
   arenas_.gradients = exchange.gradients();
   workers_.broadcast(std::as_writable_bytes(arenas_.buffers), 0, "the initial statistics");
+  if (resident_) resident_->store_buffers();
 }
 
-void NetLearner::count_labels(const Batch& batch) {
-  std::ranges::fill(counts_, 0);
-  runner_.check_and_count(batch, {0, batch.size()}, counts_);
+std::vector<double> NetLearner::count_labels(const Batch& batch) const {
   const auto& metrics = runner_.metrics();
+  std::vector<double> counts(metrics.size());
+  runner_.check_and_count(batch, {0, batch.size()}, counts);
   const auto fixed = [&](const Metric& metric) { return runner_.fixed_count(metric, settings_.global_batch); };
   if (std::ranges::any_of(metrics, [&](const Metric& metric) { return metric.loss_weight != 0 && !fixed(metric); })) {
-    workers_.sum(counts_, "the count of labels");
+    workers_.sum(counts, "the count of labels");
   }
-  for (std::size_t i = 0; i < metrics.size(); ++i) counts_[i] = fixed(metrics[i]).value_or(counts_[i]);
+  for (std::size_t i = 0; i < metrics.size(); ++i) counts[i] = fixed(metrics[i]).value_or(counts[i]);
+  return counts;
 }
 
 // A worker without samples runs nothing, and its gradients stay zero.
-double NetLearner::compute_gradients() {
-  const Stopwatch waiting;
-  const Batch& batch = loader_.next();
-  input_seconds_ += waiting.seconds();
-
-  count_labels(batch);
-  runner_.scale_losses(counts_);
-  std::ranges::fill(sums_, 0);
+std::vector<double> NetLearner::run_micro_batches(const Batch& batch) {
+  std::vector<double> sums(runner_.metrics().size());
   for (const Range rows : micro_batches_) {
-    RunArguments arguments{.arenas = arenas_, .accumulate = rows.begin > 0};
+    RunArguments arguments{.arenas = arenas_, .accumulate = rows.begin > 0, .same_values = rows.begin > 0};
     if (rows.end == share_) {
       arguments.on_gradients_finished = [this](std::int64_t from) { exchange_->gradients_finished(from); };
     }
     if (rows.size() == share_) arguments.sink = exchange_->sink();
-    runner_.run(batch, rows, std::move(arguments), sums_);
+    runner_.run(batch, rows, std::move(arguments), sums);
+  }
+  return sums;
+}
+
+void NetLearner::compute_gradients() {
+  const Stopwatch waiting;
+  const Batch& batch = loader_->next();
+  input_seconds_ += waiting.seconds();
+
+  runner_.scale_losses(counts_.emplace_back(count_labels(batch)));
+  if (resident_) {
+    resident_->step(batch, runner_.feeds(batch, 0));
+  } else {
+    sums_.push_back(run_micro_batches(batch));
   }
   reconciled_ = false;
-  return runner_.loss(sums_, counts_);
+}
+
+std::vector<double> NetLearner::take_losses(bool all) {
+  std::vector<double> losses;
+  for (const auto& sums : resident_ ? resident_->take_sums(all) : std::exchange(sums_, {})) {
+    losses.push_back(sums.empty() ? 0 : runner_.loss(sums, counts_.front()));
+    counts_.pop_front();
+  }
+  return losses;
 }
 
 void NetLearner::reconcile() {
-  if (std::exchange(reconciled_, true) || workers_.size() == 1) return;
+  if (std::exchange(reconciled_, true)) return;
+  if (resident_) resident_->fetch();
+  if (workers_.size() == 1) return;
+  average_running_statistics();
+  if (resident_) resident_->store_buffers();
+}
+
+void NetLearner::average_running_statistics() {
   std::vector<std::span<float>> running;
   std::vector<double> weighted;
   for (const Parameter& parameter : model_->parameters().all()) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -7,10 +8,12 @@
 #include "cluster/cluster.hpp"
 #include "data/loader.hpp"
 #include "sync/exchange.hpp"
+#include "train/device_choice.hpp"
 #include "train/evaluator.hpp"
 #include "train/learner.hpp"
 #include "train/net_runner.hpp"
 #include "train/progress.hpp"
+#include "train/resident_exchange.hpp"
 #include "train/run_settings.hpp"
 
 namespace windlass {
@@ -19,10 +22,13 @@ namespace windlass {
 class NetLearner : public Learner {
  public:
   /// Collective over the workers. Reads the net, opens its data and compiles it.
-  NetLearner(const TrainOptions& options, const Solver& solver, Cluster& cluster, Backend& backend);
+  NetLearner(const TrainOptions& options, const Solver& solver, Cluster& cluster, const DeviceChoice& device);
 
   const RunSettings& settings() const { return settings_; }
   ExchangeSettings exchange_settings() const;
+
+  /// The exchange to start and connect if the weights stay on a GPU; otherwise null, and the caller makes one.
+  ResidentExchange* resident_exchange() { return resident_ ? &*resident_ : nullptr; }
 
   /// Says what is trained, on what.
   void introduce(Progress& progress) const;
@@ -35,7 +41,8 @@ class NetLearner : public Learner {
 
   std::int64_t chunks_read() const { return training_.samples->chunks_read(); }
 
-  double compute_gradients() override;
+  void compute_gradients() override;
+  std::vector<double> take_losses(bool all) override;
   double input_seconds() const override { return input_seconds_; }
   void reconcile() override;
   std::optional<Scores> validate(Validation validation) override;
@@ -43,7 +50,9 @@ class NetLearner : public Learner {
   std::string file_name() const override { return model_->file_name(); }
 
  private:
-  void count_labels(const Batch& batch);
+  std::vector<double> count_labels(const Batch& batch) const;
+  std::vector<double> run_micro_batches(const Batch& batch);
+  void average_running_statistics();
 
   const Group& workers_;
   std::unique_ptr<Model> model_;
@@ -55,14 +64,17 @@ class NetLearner : public Learner {
   NetRunner runner_;
   std::optional<Evaluator> evaluator_;
   std::int64_t periodic_samples_ = 0;
-  Loader loader_;
 
   Exchange* exchange_ = nullptr;
   Pages buffers_;
   Arenas arenas_;
+  std::optional<ResidentExchange> resident_;
+  std::optional<Loader> loader_;
   bool reconciled_ = true;
-  std::vector<double> sums_;    // of each metric, over this worker's share of the step
-  std::vector<double> counts_;  // of each metric, over the global batch
+
+  // Of each metric, for the steps whose losses are not yet taken.
+  std::vector<std::vector<double>> sums_;   // over this worker's share
+  std::deque<std::vector<double>> counts_;  // over the global batch
   double input_seconds_ = 0;
 };
 

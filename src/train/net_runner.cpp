@@ -66,14 +66,17 @@ void NetRunner::scale_losses(std::span<const double> counts) {
   }
 }
 
-void NetRunner::run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums) {
+std::span<const void* const> NetRunner::feeds(const Batch& batch, std::int64_t first_row) {
   const auto& fields = data_->fields();
   for (std::size_t i = 0; i < fields.size(); ++i) {
-    feeds_[i] = batch.field(i).subspan(rows.begin * fields[i].sample_bytes()).data();
+    feeds_[i] = batch.field(i).subspan(first_row * fields[i].sample_bytes()).data();
   }
-  feeds_[fields.size()] = batch.positions().subspan(rows.begin).data();
-  arguments.feeds = feeds_;
+  feeds_[fields.size()] = batch.positions().subspan(first_row).data();
+  return feeds_;
+}
 
+void NetRunner::run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums) {
+  arguments.feeds = feeds(batch, rows.begin);
   Program& program = program_for(rows.size());
   program.run(arguments);
   for (std::size_t i = 0; i < metrics_.size(); ++i) sums[i] += program.result(i).front();
@@ -87,13 +90,14 @@ double NetRunner::loss(std::span<const double> sums, std::span<const double> cou
   return total;
 }
 
+Plan NetRunner::plan(std::int64_t rows) const {
+  const Net net = model_->build(phase_, rows);
+  return phase_ == Phase::train ? plan_training(net, model_->parameters()) : plan_inference(net);
+}
+
 Program& NetRunner::program_for(std::int64_t rows) {
   auto& program = programs_[rows];
-  if (!program) {
-    const Net net = model_->build(phase_, rows);
-    program =
-        backend_->compile(phase_ == Phase::train ? plan_training(net, model_->parameters()) : plan_inference(net));
-  }
+  if (!program) program = backend_->compile(plan(rows));
   return *program;
 }
 

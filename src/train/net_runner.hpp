@@ -24,6 +24,10 @@ class NetRunner {
 
   const std::vector<Metric>& metrics() const { return metrics_; }
 
+  std::size_t field_count() const { return data_->fields().size(); }
+
+  Plan plan(std::int64_t rows) const;
+
   /// Compiles for this number of rows now, and not on first use.
   void prepare(std::int64_t rows) { program_for(rows); }
 
@@ -35,6 +39,9 @@ class NetRunner {
 
   /// Makes the gradients those of the weighted losses, each divided by its count.
   void scale_losses(std::span<const double> counts);
+
+  /// The plans' feeds, from this row of the batch on. Valid until the next call.
+  std::span<const void* const> feeds(const Batch& batch, std::int64_t first_row);
 
   /// Adds each metric's sum over the rows to `sums`. Fills in the arguments' feeds.
   void run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums);

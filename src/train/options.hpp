@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/backend.hpp"
 #include "data/dataset.hpp"
 #include "data/sample_order.hpp"
 #include "optim/settings.hpp"
@@ -31,6 +32,7 @@ struct NetOptions {
 
 struct MachineOptions {
   Device device = Device::automatic;
+  std::optional<Precision> precision;
   std::optional<int> threads;
   double timeout_seconds = kDefaultTimeout.count();
 };

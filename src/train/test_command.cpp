@@ -25,7 +25,7 @@ Scores score_weights(const TestOptions& options, Cluster& cluster, const Machine
   }
 
   const std::int64_t batch = options.batch.value_or(data.net_batch);
-  Evaluator evaluator(*model, data, *machine.backend, batch, cluster.peers());
+  Evaluator evaluator(*model, data, *machine.device.backend, batch, cluster.peers());
   cluster.peers().agree(RandomKey{}.fork(evaluator.size()).fork(batch).bits, "the batch or the amount of data");
   introduce(machine, cluster);
   return evaluator.evaluate(arenas, evaluator.size());

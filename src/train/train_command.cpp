@@ -40,13 +40,20 @@ class TrainingJob {
     solver_ = choose_solver(options_);
     // Every worker looks, so that all of them report it as one error.
     if (!options_.out.empty()) RunFolder::require_unused(options_.out);
-    learner_.emplace(options_, solver_, cluster_, *machine_.backend);
+    learner_.emplace(options_, solver_, cluster_, machine_.device);
   }
 
   void connect() {
     const auto& files = options_.weights.empty() ? solver_.weights : options_.weights;
-    exchange_ = make_exchange(cluster_, learner_ ? learner_->exchange_settings() : ExchangeSettings{},
-                              [&](std::span<float> weights) { learner_->initialize(weights, files, progress()); });
+    const auto initialize = [&](std::span<float> weights) { learner_->initialize(weights, files, progress()); };
+    if (ResidentExchange* resident = learner_ ? learner_->resident_exchange() : nullptr) {
+      resident->start(initialize);
+      exchange_ = resident;
+    } else {
+      host_exchange_ =
+          make_exchange(cluster_, learner_ ? learner_->exchange_settings() : ExchangeSettings{}, initialize);
+      exchange_ = host_exchange_.get();
+    }
     if (learner_) learner_->connect(*exchange_);
   }
 
@@ -55,9 +62,6 @@ class TrainingJob {
     folder_ = options_.out.empty() ? RunFolder::create_numbered(name, cluster_.layout())
                                    : RunFolder::create(options_.out, cluster_.layout());
     introduce(machine_, cluster_);
-    if (solver_.asks_for_gpu && options_.machine.device == Device::automatic) {
-      progress().say("the solver asks for a GPU, but this build has no CUDA back end: using the CPU");
-    }
     learner_->introduce(progress());
     const RunSettings& run = learner_->settings();
     progress().say(fmt::format("run: {} steps of {} samples ({:.3g} epochs), learning rate {:g}, {}, seed {}",
@@ -79,7 +83,7 @@ class TrainingJob {
     summary.servers = options_.servers;
     summary.threads = machine_.threads;
     summary.sync = to_string(sync_);
-    summary.device = machine_.backend->description();
+    summary.device = machine_.device.backend->description();
     summary.chunks_read = static_cast<std::int64_t>(chunks);
     summary.seconds.merge(exchange_->seconds());
     summary.seconds["setup"] = set_up_seconds;
@@ -98,7 +102,8 @@ class TrainingJob {
   Machine machine_;
   SyncMode sync_ = SyncMode::allreduce;
   Solver solver_;
-  std::unique_ptr<Exchange> exchange_;
+  std::unique_ptr<Exchange> host_exchange_;
+  Exchange* exchange_ = nullptr;
   std::optional<NetLearner> learner_;  // on workers
   std::optional<RunFolder> folder_;    // on the first worker
 };

@@ -31,7 +31,6 @@ TEST_F(CaffeSolver, ReadsTheCountsOfARun) {
   EXPECT_FALSE(solver.test_initialization);
   EXPECT_EQ(solver.snapshot_prefix, "p");
   EXPECT_EQ(solver.random_seed, 0U);
-  EXPECT_TRUE(solver.asks_for_gpu);
 }
 
 TEST_F(CaffeSolver, NegativeValuesSwitchOffClippingAndTheSeed) {

@@ -6,10 +6,11 @@ windlass_test(train SOURCES progress_test.cpp run_settings_test.cpp LIBRARIES wi
 add_library(windlass_test_program STATIC program.cpp samples.cpp)
 target_link_libraries(windlass_test_program
   PUBLIC windlass_test_launch nlohmann_json::nlohmann_json PRIVATE windlass_formats HDF5::HDF5)
-target_compile_definitions(windlass_test_program PRIVATE WINDLASS_PROGRAM="$<TARGET_FILE:windlass>")
-add_dependencies(windlass_test_program windlass)
+target_compile_definitions(windlass_test_program PRIVATE WINDLASS_PROGRAM="$<TARGET_FILE:windlass>"
+  WINDLASS_SIMULATED_MODULE="$<TARGET_FILE:windlass_simulated_module>")
+add_dependencies(windlass_test_program windlass windlass_simulated_module)
 
 windlass_test(program
-  SOURCES bad_input_test.cpp layouts_test.cpp output_test.cpp samples_test.cpp validation_test.cpp
+  SOURCES bad_input_test.cpp devices_test.cpp layouts_test.cpp output_test.cpp samples_test.cpp validation_test.cpp
   LIBRARIES windlass_test_program util LABEL mpi)
 windlass_test(program_hosts SOURCES hosts_test.cpp LIBRARIES windlass_test_program LABEL cluster)

@@ -40,7 +40,7 @@ TEST_F(BadInput, OptionsAreRefusedWithTheReason) {
            {train + "--optimizer lion", "expected sgd|nesterov|"},
            {train + "--val-every often", "or 'epoch'"},
            {train + "--epochs 1e30", "more than the limit"},
-           {train + "--device cuda", "no CUDA back end"},
+           {train + "--device cpu --precision bf16", "the CPU computes in fp32 only"},
            {train + "--sync bsp", "--servers"},
            {train + "--servers 1", "worker"},
            {train + "--val absent.h5", "absent.h5"},

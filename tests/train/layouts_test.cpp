@@ -21,15 +21,18 @@ struct Division {
   std::string options;
 };
 
-class AnyLayout : public Program, public ::testing::WithParamInterface<Division> {};
+class AnyLayout : public Program, public ::testing::WithParamInterface<std::tuple<Division, const char*>> {};
 
 const std::string kTenSteps = "train --net conv.prototxt --iters 10 --lr 0.05 --weight-decay 0.01 --global-batch 23 ";
 
 TEST_P(AnyLayout, MatchesOneRankAndRepeatsBitForBit) {
   succeed(1, "train --net conv.prototxt --iters 0 --out start");
   succeed(1, kTenSteps + "--threads 1 --out alone");
-  succeed(GetParam().ranks, kTenSteps + GetParam().options + " --out divided");
-  succeed(GetParam().ranks, kTenSteps + GetParam().options + " --out again");
+  const auto& [division, device] = GetParam();
+  use(device);
+  if (IsSkipped()) return;
+  succeed(division.ranks, kTenSteps + division.options + " --out divided");
+  succeed(division.ranks, kTenSteps + division.options + " --out again");
 
   EXPECT_LT(disagreement("conv.prototxt", "divided", "alone", "start"), kTolerance);
   EXPECT_THAT(losses("divided"), Pointwise(DoubleNear(1e-4), losses("alone")));
@@ -37,15 +40,19 @@ TEST_P(AnyLayout, MatchesOneRankAndRepeatsBitForBit) {
   EXPECT_EQ(losses("divided"), losses("again"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Layouts, AnyLayout,
-                         ::testing::Values(Division{"MicroBatchesOnTwoThreads", 1, "--micro-batch 5 --threads 2"},
-                                           Division{"ThreeWorkers", 3, ""},
-                                           Division{"OneServerTwoWorkers", 3, "--servers 1"},
-                                           Division{"ThreeServersFourWorkers", 7, "--servers 3 --micro-batch 4"}),
-                         [](const auto& test) { return test.param.name; });
+INSTANTIATE_TEST_SUITE_P(
+    Layouts, AnyLayout,
+    ::testing::Combine(::testing::Values(Division{"MicroBatchesOnTwoThreads", 1, "--micro-batch 5 --threads 2"},
+                                         Division{"ThreeWorkers", 3, ""},
+                                         Division{"OneServerTwoWorkers", 3, "--servers 1"},
+                                         Division{"ThreeServersFourWorkers", 7, "--servers 3 --micro-batch 4"}),
+                       kEveryDevice),
+    [](const auto& test) { return std::get<0>(test.param).name + "_" + std::get<1>(test.param); });
 
-class Layouts : public Program {
+class Layouts : public Program, public ::testing::WithParamInterface<const char*> {
  protected:
+  void SetUp() override { use(GetParam()); }
+
   /// Plain SGD on linear.prototxt, in double precision and file order.
   static std::vector<float> reference_weights(const Samples& samples, int steps, int batch, double rate) {
     const auto pixels = static_cast<std::size_t>(element_count(samples.shape));
@@ -84,7 +91,9 @@ class Layouts : public Program {
   const std::string plain_sgd_ = "train --net linear.prototxt --sharding round-robin --iters 10 --lr 0.1 --momentum 0 ";
 };
 
-TEST_F(Layouts, IgnoredLabelsAreCountedOverAllWorkers) {
+INSTANTIATE_TEST_SUITE_P(Devices, Layouts, kEveryDevice, [](const auto& test) { return test.param; });
+
+TEST_P(Layouts, IgnoredLabelsAreCountedOverAllWorkers) {
   Samples samples = banded_images(96);
   // The first of three workers has almost no valid label, and the second step has none at all.
   for (int i = 0; i < 96; ++i) {
@@ -95,14 +104,14 @@ TEST_F(Layouts, IgnoredLabelsAreCountedOverAllWorkers) {
   expect_reference("run", samples, 12);
 }
 
-TEST_F(Layouts, TwoSamplesTrainOnThreeWorkers) {
+TEST_P(Layouts, TwoSamplesTrainOnThreeWorkers) {
   write_hdf5(folder_ / "train.h5", banded_images(2));
   succeed(3, plain_sgd_ + "--global-batch 2 --val train.h5 --out run");
   expect_reference("run", banded_images(2), 2);
   EXPECT_EQ(summary("run")["validation_samples"], 2);
 }
 
-TEST_F(Layouts, IterSizeMultipliesTheBatchUnlessTheGlobalBatchIsGiven) {
+TEST_P(Layouts, IterSizeMultipliesTheBatchUnlessTheGlobalBatchIsGiven) {
   folder_.write("solver.prototxt", R"(iter_size: 3 max_iter: 99 base_lr: 7 momentum: 0.5 lr_policy: "fixed")");
   succeed(2, plain_sgd_ + "--solver solver.prototxt --out multiplied");
   expect_reference("multiplied", banded_images(96), 8 * 2 * 3);
@@ -110,13 +119,13 @@ TEST_F(Layouts, IterSizeMultipliesTheBatchUnlessTheGlobalBatchIsGiven) {
   expect_reference("given", banded_images(96), 7);
 }
 
-TEST_F(Layouts, ClippingBoundsTheStepOfTheWholeModel) {
+TEST_P(Layouts, ClippingBoundsTheStepOfTheWholeModel) {
   succeed(4, "train --net linear.prototxt --iters 1 --lr 1 --clip-norm 0.01 --servers 2 --out run");
   const auto weights = saved_model("linear.prototxt", "run").weights;
   EXPECT_NEAR(distance(weights, std::vector<float>(weights.size())), 0.01, 1e-6);
 }
 
-TEST_F(Layouts, RunningStatisticsAreAveragedByShareBeforeUse) {
+TEST_P(Layouts, RunningStatisticsAreAveragedByShareBeforeUse) {
   folder_.write("norm.prototxt", data_layers() + R"(
     layer { name: "norm" type: "BatchNorm" bottom: "data" top: "norm" }
     layer { name: "out" type: "InnerProduct" bottom: "norm" top: "out"
@@ -135,7 +144,7 @@ TEST_F(Layouts, RunningStatisticsAreAveragedByShareBeforeUse) {
   EXPECT_NEAR(summary("run")["validation"]["loss"], summary("reloaded")["validation"]["loss"], 1e-5);
 }
 
-TEST_F(Layouts, EveryRoleExitsAfterNoSteps) {
+TEST_P(Layouts, EveryRoleExitsAfterNoSteps) {
   const std::string run = folder_ / "run";
   succeed(4, "train --net linear.prototxt --iters 0 --servers 2 --out " + run);
   EXPECT_EQ(summary("run")["iterations"], 0);

@@ -66,7 +66,7 @@ TEST_F(Output, TheRunFolderHoldsTheModelAndItsRecord) {
     gamma: 0.5 display: 5 snapshot: 6 test_interval: 100 test_iter: 1 solver_mode: GPU)");
   EXPECT_THAT(succeed(3, "train --solver solver.prototxt --servers 1 --threads 1 --out run"),
               AllOf(HasSubstr("1 server and 2 workers on 1 host"), HasSubstr("device: cpu"),
-                    HasSubstr("the solver asks for a GPU")));
+                    HasSubstr("using the CPU: no GPU is simulated")));
 
   const Json result = summary("run");
   const Json expected = {{"iterations", 12}, {"samples", 192}, {"global_batch", 16}, {"epochs", 2},

@@ -60,13 +60,25 @@ Program::Program() {
   write_hdf5(folder_ / "val.h5", banded_images(101, false, 2));
   folder_.write("linear.prototxt", data_layers() + kLinearLayers);
   folder_.write("conv.prototxt", data_layers("crop_size: 6 mirror: true") + kConvLayers);
+  use("cpu");
+}
+
+void Program::use(const std::string& device) {
+  // Tests run side by side, where threads that spin would slow each other down.
+  environment_ = {{"OMP_WAIT_POLICY", "passive"}};
+  device_options_ = device == "cpu" ? "" : " --device cuda --precision fp32";
+  if (device != "cuda") {
+    environment_["WINDLASS_CUDA_MODULE"] = WINDLASS_SIMULATED_MODULE;
+    environment_["SIMULATED_GPUS"] = device == "cpu" ? "0" : "8";
+    return;
+  }
+  const Outcome probe = windlass(1, "test --net absent --weights absent");
+  if (occurrences(probe.err, "--device cuda: ") > 0) GTEST_SKIP() << probe.err;
 }
 
 Command Program::command(std::string_view arguments) const {
-  // Tests run side by side, where threads that spin would slow each other down.
-  Command result{
-      .argv = {WINDLASS_PROGRAM}, .environment = {{"OMP_WAIT_POLICY", "passive"}}, .directory = folder_.path()};
-  std::istringstream words{std::string(arguments)};
+  Command result{.argv = {WINDLASS_PROGRAM}, .environment = environment_, .directory = folder_.path()};
+  std::istringstream words{std::string(arguments) + device_options_};
   for (std::string word; words >> word;) result.argv.push_back(word);
   return result;
 }

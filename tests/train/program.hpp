@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <map>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
@@ -27,6 +28,10 @@ struct SavedModel {
 class Program : public ::testing::Test {
  protected:
   Program();
+
+  /// Where later commands run, in fp32: "cpu", as they do at first on any host, "simulated_gpu" or "cuda". Skips the
+  /// test if that is absent.
+  void use(const std::string& device);
 
   /// `arguments` are split at spaces.
   Command command(std::string_view arguments) const;
@@ -54,7 +59,12 @@ class Program : public ::testing::Test {
                       const std::string& start) const;
 
   ScratchFolder folder_;
+  std::map<std::string, std::string> environment_;
+  std::string device_options_;
 };
+
+/// For tests that are written once and run on every back end.
+inline const auto kEveryDevice = ::testing::Values("cpu", "simulated_gpu", "cuda");
 
 /// The most disagreement that rounding explains after ten steps.
 inline constexpr double kTolerance = 1e-3;

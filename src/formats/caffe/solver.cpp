@@ -137,8 +137,7 @@ Solver read_solver(const std::string& path) {
                 .display = file.at_least(0, "display"),
                 .average_loss = file.at_least(1, "average_loss"),
                 .snapshot = file.at_least(0, "snapshot"),
-                .snapshot_prefix = file.text("snapshot_prefix"),
-                .asks_for_gpu = file.given<std::string>("solver_mode") == "GPU"};
+                .snapshot_prefix = file.text("snapshot_prefix")};
   if (const auto seed = file.integer("random_seed"); seed >= 0) solver.random_seed = seed;
   return solver;
 }
