@@ -1,6 +1,7 @@
 """Training throughput of PyTorch on one workload: the figure to beat. Run it with the Python of `bench/install torch`.
 
     python torch_baseline.py lenet --mode compile-nhwc --threads 2
+    python torch_baseline.py lenet --device cuda --mode graph-nhwc
     python torch_baseline.py --net vgg.prototxt --shape 3x224x224 --batch 8
     GLOO_SOCKET_IFNAME=lo torchrun --master-addr 127.0.0.1 --nproc-per-node 2 torch_baseline.py lenet
     mpirun -n 2 python torch_baseline.py lenet --horovod --mode eager
@@ -18,6 +19,7 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.distributed as dist
@@ -27,9 +29,11 @@ import prototxt
 import torch_net
 import workloads
 
-MODES = ["eager", "eager-nhwc", "compile", "compile-nhwc"]
+MODES = ["eager", "eager-nhwc", "compile", "compile-nhwc", "graph", "graph-nhwc"]
 BATCHES = 8
 TIMED_PARTS = 5
+
+Step = Callable[[], torch.Tensor]  # trains on one batch and returns the loss
 
 
 @dataclass
@@ -75,6 +79,30 @@ def make_trainer(model: nn.Module, args: argparse.Namespace) -> Trainer:
     return Trainer(model, optimizer)
 
 
+def captured(steps: list[Step]) -> list[Step]:
+    """Each whole step as one CUDA graph. The graphs share memory, so replay them in order."""
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for step in steps[:3]:  # picks cuDNN's engines and makes the momentum buffers
+            step()
+    torch.cuda.current_stream().wait_stream(side)
+    pool = torch.cuda.graph_pool_handle()
+
+    def capture(step: Step) -> Step:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=pool):
+            loss = step()
+
+        def replay() -> torch.Tensor:
+            graph.replay()
+            return loss.clone()
+
+        return replay
+
+    return [capture(step) for step in steps]
+
+
 def measure(workload: workloads.Workload, args: argparse.Namespace) -> None:
     on_gpu = args.device == "cuda"
     if on_gpu:
@@ -93,17 +121,24 @@ def measure(workload: workloads.Workload, args: argparse.Namespace) -> None:
     labels = torch.tensor([label for _, label in samples], device=args.device)
     batches = list(zip(images.split(workload.batch), labels.split(workload.batch), strict=True))
     losses: list[torch.Tensor] = []
+    as_graphs = args.mode.startswith("graph")
+
+    def train_on(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        trainer.optimizer.zero_grad()
+        with torch.autocast(args.device, torch.bfloat16, enabled=args.bf16, cache_enabled=not as_graphs):
+            loss = nn.functional.cross_entropy(trainer.model(x), y)
+        loss.backward()
+        trainer.optimizer.step()
+        return loss.detach()
+
+    cycle: list[Step] = [partial(train_on, x, y) for x, y in batches]
+    if as_graphs:
+        cycle = captured(cycle)
 
     def seconds_per_step(steps: int) -> float:
         start = time.perf_counter()
         for _ in range(steps):
-            x, y = batches[len(losses) % BATCHES]
-            trainer.optimizer.zero_grad()
-            with torch.autocast(args.device, torch.bfloat16, enabled=args.bf16):
-                loss = nn.functional.cross_entropy(trainer.model(x), y)
-            loss.backward()
-            trainer.optimizer.step()
-            losses.append(loss.detach())
+            losses.append(cycle[len(losses) % BATCHES]())
         if on_gpu:
             torch.cuda.synchronize()
         return (time.perf_counter() - start) / steps
@@ -146,6 +181,8 @@ def main() -> None:
     workload, *others = workloads.chosen(parser, args)
     if others:
         parser.error("choose one workload")
+    if args.mode.startswith("graph") and (args.device != "cuda" or args.horovod or "RANK" in os.environ):
+        parser.error(f"--mode {args.mode} needs --device cuda and one process")
 
     keep_freed_memory()
     torch.set_flush_denormal(True)  # before the other threads start, which inherit it
