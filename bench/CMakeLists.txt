@@ -1,0 +1,2 @@
+add_executable(bench_convolutions convolutions.cpp)
+target_link_libraries(bench_convolutions PRIVATE windlass_cpu)
