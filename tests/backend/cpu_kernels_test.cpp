@@ -37,7 +37,7 @@ class EveryTarget : public ::testing::TestWithParam<std::int64_t> {
   /// Odd sizes and widths; one thread, threads with their own samples, and threads that share each sample.
   static void check_random_shapes(ConvolutionMethod method, const std::string& name, int seed) {
     OpCheck check(seed);
-    op::Window window = square(seed % 2 == 0 ? 3 : 5);
+    op::Window window = square(3 + 2 * check.pick(0, method == ConvolutionMethod::winograd_2 ? 2 : 1));
     Shape input{check.pick(1, 4), check.pick(16, seed % 4 == 0 ? 72 : 25)};
     for (int axis = 0; axis < 2; ++axis) {
       if (method == ConvolutionMethod::direct) {
@@ -46,7 +46,7 @@ class EveryTarget : public ::testing::TestWithParam<std::int64_t> {
       }
       window.pads_begin[axis] = check.pick(0, window.kernel[axis] - 1);
       window.pads_end[axis] = check.pick(0, window.kernel[axis] - 1);
-      input.push_back(window.kernel[axis] + check.pick(0, 8));
+      input.push_back(std::max(window.kernel[axis], window.strides[axis]) + check.pick(0, 8));
     }
     SCOPED_TRACE(fmt::format("seed {}: {} by {}", seed, to_string(input), to_string(window.kernel)));
     const TensorId x = seed % 5 == 4 ? check.integers(input, 3) : check.channels_last(input);

@@ -13,7 +13,6 @@ namespace {
 
 constexpr std::int64_t kFloat = sizeof(float);
 constexpr std::int64_t kThickestBatch = 512;
-constexpr std::int64_t kLeastWeights = 4096;
 constexpr std::int64_t kWidest = std::int64_t{1} << 20;  // row tables hold 32-bit offsets
 
 /// Calls `move(column, packed column, count)` for the stretches of a panel, which are two if its last vector overlaps.
@@ -49,8 +48,8 @@ class ThinProduct {
     frame.team.split(depth_, kElementsPerThread / batch_, [&](Range own, int) {
       for (const Panel& panel : panels_) {
         for_each_stretch(multiply_, panel, [&](std::int64_t sample, int packed, int count) {
-          transpose(frame.at(node_.input(0)) + sample * depth_ + own.begin, depth_, count, own.size(),
-                    packed_samples(frame, panel, own.begin) + packed, panel.width);
+          transpose(count, own.size(), rows_at(frame.at(node_.input(0)) + sample * depth_ + own.begin, depth_),
+                    rows_at(packed_samples(frame, panel, own.begin) + packed, panel.width));
         });
       }
     });
@@ -137,7 +136,7 @@ class ThinProduct {
         const bool rectify = matmul_.relu;
         for (float& y : std::span(results + n * batch_, batch_)) y = rectify ? maths::relu(y + offset) : y + offset;
       }
-      transpose(results, batch_, count, batch_, frame.at(node_.output(0)) + first, width_);
+      transpose(count, batch_, rows_at(results, batch_), rows_at(frame.at(node_.output(0)) + first, width_));
     }
   }
 
@@ -209,7 +208,8 @@ class OuterProduct {
       const std::int64_t end = std::min(groups.end * kRowMultiple, height_);
       for (std::int64_t first = groups.begin * kRowMultiple; first < end; first += kRowsTransposed) {
         const Range some{first, std::min(first + kRowsTransposed, end)};
-        transpose(frame.at(node_.input(0)) + first, height_, batch_, some.size(), left_.in(frame, slot), batch_);
+        transpose(batch_, some.size(), rows_at(frame.at(node_.input(0)) + first, height_),
+                  rows_at(left_.in(frame, slot), batch_));
         for (std::int64_t row = first; row < some.end; row += kRowMultiple) {
           multiply_rows(frame, overlap({row, row + kRowMultiple}, some), &left_rows_[row - first], slot);
         }
@@ -269,7 +269,7 @@ std::optional<Kernel> dense_kernel(const Site& site) {
   const Shape& y = site.output().shape;
   if (y.size() != 2) return std::nullopt;
   const auto [batch, other] = std::pair(site.input(0).shape[0], site.input(0).shape[1]);
-  if (batch > kThickestBatch || other * y[1] < kLeastWeights || std::max(other, y[1]) > kWidest) return std::nullopt;
+  if (batch > kThickestBatch || std::max(other, y[1]) > kWidest) return std::nullopt;
   const int lanes = multiplier().lanes;
   if (!matmul.transpose_a && batch >= lanes) {
     const auto driver = std::make_shared<const ThinProduct>(site);

@@ -17,6 +17,8 @@ struct Panel {
   int last = 0;   // the column of the last vector, counted from `first`
 };
 
+inline constexpr int kWidestPanel = 64;
+
 /// c = a * b for one panel. Rows of a and c are found through tables, so a can be the patches of an image as they lie.
 /// The sum goes over `runs` stretches of `depth` terms. All steps and offsets are in floats.
 struct Product {

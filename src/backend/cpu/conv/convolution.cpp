@@ -24,6 +24,7 @@ std::optional<Convolution> completed(Convolution conv, const Op& op, const Tenso
   if (op.groups != 1 || window.kernel.size() > 2 || std::ranges::max(window.dilations) != 1) return std::nullopt;
   for (std::size_t i = 0; i < window.kernel.size(); ++i) {
     if (std::max(window.pads_begin[i], window.pads_end[i]) >= window.kernel[i]) return std::nullopt;
+    if (window.strides[i] > in.shape[i + 2]) return std::nullopt;
   }
   const auto weights = element_count(window.kernel) * in.shape[1] * out.shape[1];
   if (std::max({in.count() / in.shape[0], out.count() / in.shape[0], weights}) > kMostElements) return std::nullopt;

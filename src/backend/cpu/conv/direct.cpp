@@ -15,18 +15,34 @@ constexpr std::int64_t kSourceFloatsInCache = 32768;
 
 /// What the forward and backward drivers share.
 struct Direct {
-  Direct(const Convolution& convolution, const Team& team, std::int64_t columns)
+  Direct(const Convolution& convolution, const Team& team, bool backward)
       : conv(convolution),
+        filters(conv, backward),
+        columns(backward ? conv.in.channels : conv.out.channels),
         panels(multiply.panels(columns)),
-        packed_columns(round_up<std::int64_t>(columns, multiply.lanes)),
+        packed_floats(filters.rows() * round_up<std::int64_t>(columns, multiply.lanes)),
         group(std::min(conv.batch, ceil_div(kPixelsPerPassOverWeights, conv.out.pixels()))),
         streams(streams_samples(conv, conv.weights(), team)),
         copies(streams ? team.size() : 1) {}
 
+  /// Packed filters lie as [panel][tap][source channel][panel.width]. Calls `move(panel, some, offset, tap_step)`.
+  template <typename Move>
+  void for_each_filter_piece(const Frame& frame, const Move& move) const {
+    frame.team.split(filters.piece_count(panels), 4, [&](Range own, int) {
+      for (std::int64_t i = own.begin; i < own.end; ++i) {
+        const auto [panel, some] = filters.piece(panels, i);
+        move(panel, some, panel.first * filters.rows() + some.begin * panel.width,
+             std::int64_t{filters.sources()} * panel.width);
+      }
+    });
+  }
+
   Convolution conv;
+  FilterView filters;
+  std::int64_t columns;
   Multiplier multiply = multiplier();
   std::vector<Panel> panels;
-  std::int64_t packed_columns;
+  std::int64_t packed_floats;
   std::int64_t group;  // samples at once
   bool streams;
   int copies;
@@ -38,27 +54,24 @@ struct Direct {
 class DirectImages : public Direct {
  public:
   DirectImages(const Convolution& convolution, const Team& team)
-      : Direct(convolution, team, convolution.dx != kAbsent ? convolution.in.channels : convolution.out.channels),
+      : Direct(convolution, team, convolution.dx != kAbsent),
         backward_(conv.dx != kAbsent),
-        source_(backward_ ? padded_gradient() : PaddedImages::input_of(conv, group, copies, scratch)) {
+        source_(backward_ ? padded_gradient() : PaddedImages::input_of(conv, group, copies, scratch)),
+        packed_(scratch.reserve(packed_floats)) {
     if (!backward_) {
-      add_class(FilterView::forward(conv), {}, {1, 1},
+      add_class(filters.tap_class({}), {}, {1, 1},
                 [&](int y, int x) { return Pair{y * conv.stride.y, x * conv.stride.x}; });
       return;
     }
-    for (int y = 0; y < std::min(conv.stride.y, conv.in.height); ++y) {
-      for (int x = 0; x < std::min(conv.stride.x, conv.in.width); ++x) add_backward_class({y, x});
+    for (int y = 0; y < conv.stride.y; ++y) {
+      for (int x = 0; x < conv.stride.x; ++x) add_backward_class({y, x});
     }
   }
 
   void begin(const Frame& frame) const {
     source_.clear(frame);
-    frame.team.split(std::ssize(panels), kElementsPerThread * std::ssize(panels) / conv.weights(), [&](Range own, int) {
-      for (const PixelClass& pixels : classes_) {
-        for (const Panel& panel : std::span(panels).subspan(own.begin, own.size())) {
-          pixels.filters.pack(frame.at(conv.w), panel, {0, pixels.filters.sources}, pixels.weights(frame, panel));
-        }
-      }
+    for_each_filter_piece(frame, [&](const Panel& panel, Range some, std::int64_t offset, std::int64_t tap_step) {
+      filters.pack(frame.at(conv.w), panel, some, packed_.in(frame) + offset, tap_step);
     });
   }
 
@@ -75,14 +88,9 @@ class DirectImages : public Direct {
 
  private:
   struct PixelClass {
-    FilterView filters;
-    ScratchLayout::Part<float> packed;
+    FilterView::TapClass taps;
     std::vector<std::int32_t> patches;  // for a whole group of samples
     std::vector<std::int32_t> pixels;
-
-    float* weights(const Frame& frame, const Panel& panel) const {
-      return packed.in(frame) + panel.first * filters.rows();
-    }
   };
 
   const Image& target() const { return backward_ ? conv.in : conv.out; }
@@ -96,20 +104,20 @@ class DirectImages : public Direct {
   }
 
   void add_backward_class(Pair first) {
-    const FilterView filters =
-        FilterView::backward(conv, {(first.y + conv.pad.y) % conv.stride.y, (first.x + conv.pad.x) % conv.stride.x});
+    const auto& taps =
+        filters.tap_class({(first.y + conv.pad.y) % conv.stride.y, (first.x + conv.pad.x) % conv.stride.x});
     const Pair before = gradient_border();
-    add_class(filters, first, conv.stride, [&](int y, int x) {
-      if (filters.taps.empty()) return Pair{};
-      return Pair{before.y + (y + conv.pad.y) / conv.stride.y - (filters.kernel.y - 1),
-                  before.x + (x + conv.pad.x) / conv.stride.x - (filters.kernel.x - 1)};
+    add_class(taps, first, conv.stride, [&](int y, int x) {
+      if (taps.kernel.y * taps.kernel.x == 0) return Pair{};
+      return Pair{before.y + (y + conv.pad.y) / conv.stride.y - (taps.kernel.y - 1),
+                  before.x + (x + conv.pad.x) / conv.stride.x - (taps.kernel.x - 1)};
     });
   }
 
   /// The target's pixels `first`, `first + step`...; `corner` gives each one's patch in the padded source.
   template <typename Corner>
-  void add_class(const FilterView& filters, Pair first, Pair step, const Corner& corner) {
-    PixelClass& added = classes_.emplace_back(filters, scratch.reserve(filters.rows() * packed_columns));
+  void add_class(const FilterView::TapClass& taps, Pair first, Pair step, const Corner& corner) {
+    PixelClass& added = classes_.emplace_back(taps);
     const auto offset = [](const Image& image, std::int64_t n, Pair at) {
       return static_cast<std::int32_t>(n * image.size() + at.y * image.row() + std::int64_t{at.x} * image.channels);
     };
@@ -125,11 +133,11 @@ class DirectImages : public Direct {
 
   void convolve(const Frame& frame, const PixelClass& pixels, const float* source, std::int64_t sample,
                 Range rows) const {
-    const FilterView& filters = pixels.filters;
+    const Pair kernel = pixels.taps.kernel;
     const std::int64_t block = round_up<std::int64_t>(
-        ceil_div<std::int64_t>(kSourceFloatsInCache, std::max(filters.sources, target().channels)), kRowMultiple);
-    Product product{.runs = filters.kernel.y,
-                    .depth = filters.taps.empty() ? 0 : filters.kernel.x * filters.sources,
+        ceil_div<std::int64_t>(kSourceFloatsInCache, std::max(filters.sources(), target().channels)), kRowMultiple);
+    Product product{.runs = kernel.y,
+                    .depth = kernel.y == 0 ? 0 : kernel.x * filters.sources(),
                     .a = source,
                     .a_run_step = source_.shape().row(),
                     .relu = conv.relu,
@@ -140,7 +148,8 @@ class DirectImages : public Direct {
       product.c_rows = &pixels.pixels[first];
       for (const Panel& panel : panels) {
         const std::int64_t corner = sample * target().size() + panel.first;
-        product.b = pixels.weights(frame, panel);
+        product.b = packed_.in(frame) + panel.first * filters.rows() +
+                    std::int64_t{pixels.taps.first} * filters.sources() * panel.width;
         product.b_step = panel.width;
         product.b_run_step = product.b_step * product.depth;
         product.b_last = multiply.packed_last(panel);
@@ -155,6 +164,7 @@ class DirectImages : public Direct {
 
   bool backward_;
   PaddedImages source_;
+  ScratchLayout::Part<float> packed_;
   std::vector<PixelClass> classes_;
 };
 
@@ -162,16 +172,15 @@ class DirectImages : public Direct {
 class DirectWeights : public Direct {
  public:
   DirectWeights(const Convolution& convolution, const Team& team)
-      : Direct(convolution, team, convolution.out.channels),
-        filters_(FilterView::forward(conv)),
+      : Direct(convolution, team, false),
         source_(PaddedImages::input_of(conv, 1, copies, scratch)),
-        sums_(scratch.reserve(filters_.rows() * packed_columns, copies)) {
+        sums_(scratch.reserve(packed_floats, copies)) {
     for (int y = 0; y < conv.kernel.y; ++y) {
       for (int i = 0; i < conv.kernel.x * conv.in.channels; ++i) {
         elements_.push_back(static_cast<std::int32_t>(y * source_.shape().row() + i));
       }
     }
-    for (const Panel& panel : panels) sum_rows_.push_back(even_rows(filters_.rows(), panel.width));
+    for (const Panel& panel : panels) sum_rows_.push_back(even_rows(filters.rows(), panel.width));
   }
 
   void begin(const Frame& frame) const {
@@ -184,7 +193,7 @@ class DirectWeights : public Direct {
     for (std::int64_t n = 0; n < frame.samples; ++n) {
       const float* x = source_.of(frame, frame.team, frame.at(conv.x), {n, n + 1});
       const float* dy = frame.at(conv.dy) + n * conv.out.size();
-      frame.team.split(filters_.rows(), kRowMultiple / 2, [&](Range rows, int) {
+      frame.team.split(filters.rows(), kRowMultiple / 2, [&](Range rows, int) {
         for (int y = 0; y < conv.out.height; y += lines)
           add_lines(frame, x, dy, {y, std::min(y + lines, conv.out.height)}, rows);
       });
@@ -192,10 +201,10 @@ class DirectWeights : public Direct {
   }
 
   void end(const Frame& frame) const {
-    const float* sums = add_copies(frame, sums_, copies, filters_.rows() * packed_columns);
-    for (const Panel& panel : panels) {
-      filters_.unpack(sums + panel.first * filters_.rows(), panel, {0, filters_.sources}, frame.at(conv.dw));
-    }
+    const float* sums = add_copies(frame, sums_, copies, packed_floats);
+    for_each_filter_piece(frame, [&](const Panel& panel, Range some, std::int64_t offset, std::int64_t tap_step) {
+      filters.unpack(sums + offset, tap_step, panel, some, frame.at(conv.dw));
+    });
   }
 
  private:
@@ -216,14 +225,13 @@ class DirectWeights : public Direct {
     for (std::size_t i = 0; i < panels.size(); ++i) {
       product.b = dy + lines.begin * conv.out.row() + panels[i].first;
       product.b_last = panels[i].last;
-      product.addend = product.c = sums_.in(frame, frame.team.first()) + panels[i].first * filters_.rows();
+      product.addend = product.c = sums_.in(frame, frame.team.first()) + panels[i].first * filters.rows();
       product.c_rows = &sum_rows_[i][rows.begin];
       product.c_last = multiply.packed_last(panels[i]);
       multiply(panels[i], product);
     }
   }
 
-  FilterView filters_;
   PaddedImages source_;
   ScratchLayout::Part<float> sums_;
   std::vector<std::int32_t> elements_;

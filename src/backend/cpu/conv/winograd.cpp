@@ -30,7 +30,7 @@ class Winograd {
         correlates_(conv.dw != kAbsent),
         transforms_(winograd_transforms(tile, conv.kernel.x)),
         positions_((tile + conv.kernel.x - 1) * (tile + conv.kernel.x - 1)),
-        filters_(backward_ ? FilterView::backward(conv, {}) : FilterView::forward(conv)) {
+        filters_(conv, backward_) {
     const Image& target = backward_ ? conv.in : conv.out;
     target_ = {target, {ceil_div(target.height, tile), ceil_div(target.width, tile)}};
     source_ = {conv.in, target_.tiles, conv.pad};
@@ -38,7 +38,7 @@ class Winograd {
       source_ = {conv.out, target_.tiles, {conv.kernel.y - 1 - conv.pad.y, conv.kernel.x - 1 - conv.pad.x}};
     panels_ = multiply_.panels(target.channels);
     const std::int64_t columns = round_up(target.channels, multiply_.lanes);
-    filter_step_ = staggered(filters_.sources * columns);
+    filter_step_ = staggered(filters_.sources() * columns);
     streams_ = streams_samples(conv, positions_ * filter_step_, team);
     copies_ = streams_ ? team.size() : 1;
     reserve_memory(team, columns);
@@ -58,7 +58,7 @@ class Winograd {
     if (!convolves_) return;
     for_each_filter_block(frame, filter_values_,
                           [&](const Panel& panel, Range some, float* taps, TileBuffer transformed) {
-                            filters_.pack(frame.at(conv_.w), panel, some, taps);
+                            filters_.pack(frame.at(conv_.w), panel, some, taps, some.size() * panel.width);
                             transforms_.filters(taps, some.size() * panel.width, transformed);
                           });
   }
@@ -75,13 +75,11 @@ class Winograd {
     for_each_filter_block(frame, filter_sums_,
                           [&](const Panel& panel, Range some, float* taps, TileBuffer transformed) {
                             transforms_.filters_adjoint(transformed, some.size() * panel.width, taps);
-                            filters_.unpack(taps, panel, some, frame.at(conv_.dw));
+                            filters_.unpack(taps, some.size() * panel.width, panel, some, frame.at(conv_.dw));
                           });
   }
 
  private:
-  static constexpr std::int64_t kSourcesAtOnce = 16;
-
   std::int64_t tiles_per_sample() const { return std::int64_t{target_.tiles.y} * target_.tiles.x; }
 
   /// As many tiles as the second-level cache holds; but where the filters come from memory, enough to repay that.
@@ -93,31 +91,28 @@ class Winograd {
   void reserve_memory(const Team& team, std::int64_t columns) {
     block_ = choose_block();
     const auto row_step = [](std::int64_t floats) { return floats % 128 == 0 ? staggered(floats) : floats; };
-    source_step_ = row_step(round_up(filters_.sources, multiply_.lanes));
+    source_step_ = row_step(round_up(filters_.sources(), multiply_.lanes));
     target_step_ = row_step(columns);
     position_step_ = staggered(block_ * std::max(source_step_, target_step_));
     // One thread that needs the sources only once can write each position's product over the position before.
     sources_from_ = !correlates_ && (streams_ || team.size() == 1) ? 1 : positions_;
     tiles_ = scratch_.reserve((sources_from_ + positions_) * position_step_, copies_);
-    taps_ = scratch_.reserve(conv_.taps() * kSourcesAtOnce * panels_[0].width, team.size());
+    taps_ = scratch_.reserve(conv_.taps() * FilterView::kSourcesAtOnce * panels_[0].width, team.size());
     if (convolves_) filter_values_ = scratch_.reserve(positions_ * filter_step_);
     if (correlates_) filter_sums_ = scratch_.reserve(positions_ * filter_step_, copies_);
     source_rows_ = even_rows(block_, source_step_);
     target_rows_ = even_rows(block_, target_step_);
-    channel_rows_ = even_rows(filters_.sources, 1);
-    for (const Panel& panel : panels_) filter_rows_.at(panel.vectors - 1) = even_rows(filters_.sources, panel.width);
+    channel_rows_ = even_rows(filters_.sources(), 1);
+    for (const Panel& panel : panels_) filter_rows_.at(panel.vectors - 1) = even_rows(filters_.sources(), panel.width);
   }
 
   /// Transformed filters lie as [position][panel][source channel][panel.width].
   template <typename Work>
   void for_each_filter_block(const Frame& frame, const ScratchLayout::Part<float>& filters, const Work& work) const {
-    const std::int64_t blocks = ceil_div<std::int64_t>(filters_.sources, kSourcesAtOnce);
-    frame.team.split(std::ssize(panels_) * blocks, 2, [&](Range own, int slot) {
+    frame.team.split(filters_.piece_count(panels_), 2, [&](Range own, int slot) {
       for (std::int64_t i = own.begin; i < own.end; ++i) {
-        const Panel& panel = panels_[i / blocks];
-        const Range some =
-            overlap({i % blocks * kSourcesAtOnce, (i % blocks + 1) * kSourcesAtOnce}, {0, filters_.sources});
-        float* first = filters.in(frame) + std::int64_t{panel.first} * filters_.sources + some.begin * panel.width;
+        const auto [panel, some] = filters_.piece(panels_, i);
+        float* first = filters.in(frame) + std::int64_t{panel.first} * filters_.sources() + some.begin * panel.width;
         work(panel, some, taps_.in(frame, slot), TileBuffer{first, filter_step_});
       }
     });
@@ -147,12 +142,12 @@ class Winograd {
 
   void multiply_position(const Frame& frame, std::int64_t p, int tiles, TileBuffer sources, TileBuffer targets) const {
     for (const Panel& panel : panels_) {
-      const std::int64_t filters = p * filter_step_ + std::int64_t{panel.first} * filters_.sources;
+      const std::int64_t filters = p * filter_step_ + std::int64_t{panel.first} * filters_.sources();
       const int last = multiply_.packed_last(panel);
       float* target = targets.position(p) + panel.first;
       if (correlates_) {
         float* sums = filter_sums_.in(frame, frame.team.first()) + filters;
-        multiply_(panel, {.rows = filters_.sources,
+        multiply_(panel, {.rows = filters_.sources(),
                           .depth = tiles,
                           .a = sources.position(p),
                           .a_rows = channel_rows_.data(),
@@ -168,7 +163,7 @@ class Winograd {
       }
       if (convolves_) {
         multiply_(panel, {.rows = tiles,
-                          .depth = filters_.sources,
+                          .depth = filters_.sources(),
                           .a = sources.position(p),
                           .a_rows = source_rows_.data(),
                           .b = filter_values_.in(frame) + filters,

@@ -44,9 +44,10 @@ struct WinogradTransforms {
   void (*filters_adjoint)(TileBuffer from, std::int64_t count, float* taps);
 };
 
-/// Tiles of 2 and of 4, for kernels of 3x3 and 5x5.
+/// Odd square kernels from 3 up, in tiles of 2 or 4, with at most 8 points: more would cost too much precision.
 constexpr bool has_winograd(int tile, Pair kernel) {
-  return (tile == 2 || tile == 4) && kernel.y == kernel.x && (kernel.x == 3 || kernel.x == 5);
+  return (tile == 2 || tile == 4) && kernel.y == kernel.x && kernel.x % 2 == 1 && kernel.x >= 3 &&
+         tile + kernel.x - 1 <= 8;
 }
 
 WinogradTransforms winograd_transforms(int tile, int kernel);
