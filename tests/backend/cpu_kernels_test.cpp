@@ -76,6 +76,16 @@ TEST_P(EveryTarget, WinogradWithTilesOfFour) {
   for (int seed = 0; seed < 24; ++seed) check_random_shapes(ConvolutionMethod::winograd_4, "Winograd F(4x4", seed);
 }
 
+// Few tiles make the filters go piecemeal, and many make the threads share them out by position.
+TEST_P(EveryTarget, WinogradWithFiltersLargerThanTheCache) {
+  for (const auto& [input, filters] : {std::pair{Shape{2, 203, 3, 3}, 197}, {Shape{1, 95, 1, 790}, 90}}) {
+    SCOPED_TRACE(to_string(input));
+    OpCheck check;
+    const TensorId y = convolve(check, check.variable(input), filters, square(5, 1, 2), false);
+    check.expect_forward_and_backward(*make_cpu_backend(2, ConvolutionMethod::winograd_4), y);
+  }
+}
+
 TEST_P(EveryTarget, AFirstLayerBeforeAMaxPoolGetsTheSparseGradient) {
   OpCheck check;
   const TensorId features = convolve(check, check.integers({4, 3, 16, 16}, 8), 16, square(5, 1, 2));

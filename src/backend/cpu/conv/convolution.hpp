@@ -64,6 +64,14 @@ inline bool streams_samples(const Convolution& conv, std::int64_t filter_floats,
   return divides_well(conv.batch, team) && (filter_floats <= kFilterFloatsInCache || team.size() == 1);
 }
 
+inline constexpr std::int64_t kMostTilesAtOnce = 192;
+
+/// With large filters and few tiles, Winograd takes all tiles as one block and transforms each piece of the filters
+/// just before its one use, so that they never travel to memory and back.
+inline bool transforms_piecemeal(std::int64_t filter_floats, std::int64_t tiles, std::int64_t source_channels) {
+  return filter_floats > kFilterFloatsInCache && tiles <= kMostTilesAtOnce && tiles * source_channels <= 32768;
+}
+
 /// Nothing if the node is no such convolution or gradient.
 std::optional<Convolution> describe_convolution(const Graph& graph, const Node& node);
 

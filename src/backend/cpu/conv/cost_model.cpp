@@ -12,7 +12,7 @@ namespace windlass::cpu {
 namespace {
 
 constexpr double kFmasPerCycle = 2;
-constexpr double kPackingCycles = 1.5;  // per weight
+constexpr double kPackingCycles = 2;  // per weight
 
 double vectors(double channels) { return std::ceil(channels / multiplier().lanes); }
 
@@ -60,7 +60,9 @@ double winograd_cycles(const Convolution& conv, int tile) {
   const double transforms =
       tiles * positions * (3.5 * vectors(source.channels) + passes * 2.5 * vectors(target.channels));
   const double filter_vectors = positions * source.channels * vectors(target.channels);
-  const double per_filter_vector = filter_vectors * lanes > (1 << 20) ? 1.5 * lanes : 4;  // in memory, or in cache
+  const auto filter_floats = static_cast<std::int64_t>(filter_vectors) * lanes;
+  const bool piecemeal = transforms_piecemeal(filter_floats, static_cast<std::int64_t>(tiles), source.channels);
+  const double per_filter_vector = filter_floats <= kFilterFloatsInCache ? 4 : (piecemeal ? 1 : 2.5) * lanes;
   return transforms +
          passes * (positions * product_cycles(tiles, source.channels, target.channels) +
                    filter_vectors * per_filter_vector + kPackingCycles * static_cast<double>(conv.weights()));

@@ -39,7 +39,8 @@ class Winograd {
     panels_ = multiply_.panels(target.channels);
     const std::int64_t columns = round_up(target.channels, multiply_.lanes);
     filter_step_ = staggered(filters_.sources() * columns);
-    streams_ = streams_samples(conv, positions_ * filter_step_, team);
+    piecemeal_ = transforms_piecemeal(positions_ * filter_step_, conv.batch * tiles_per_sample(), filters_.sources());
+    streams_ = !piecemeal_ && streams_samples(conv, positions_ * filter_step_, team);
     copies_ = streams_ ? team.size() : 1;
     reserve_memory(team, columns);
   }
@@ -54,13 +55,12 @@ class Winograd {
   }
 
   void begin(const Frame& frame) const {
+    if (piecemeal_) return;
     if (correlates_) clear_copies(frame, filter_sums_, copies_);
     if (!convolves_) return;
-    for_each_filter_block(frame, filter_values_,
-                          [&](const Panel& panel, Range some, float* taps, TileBuffer transformed) {
-                            filters_.pack(frame.at(conv_.w), panel, some, taps, some.size() * panel.width);
-                            transforms_.filters(taps, some.size() * panel.width, transformed);
-                          });
+    for_each_piece(frame, filter_values_, [&](const Panel& panel, Range some, TileBuffer to, int slot) {
+      transform_filters(frame, panel, some, to, slot);
+    });
   }
 
   void run(const Frame& frame) const {
@@ -70,21 +70,21 @@ class Winograd {
   }
 
   void end(const Frame& frame) const {
-    if (!correlates_) return;
+    if (piecemeal_ || !correlates_) return;
     add_copies(frame, filter_sums_, copies_, positions_ * filter_step_);
-    for_each_filter_block(frame, filter_sums_,
-                          [&](const Panel& panel, Range some, float* taps, TileBuffer transformed) {
-                            transforms_.filters_adjoint(transformed, some.size() * panel.width, taps);
-                            filters_.unpack(taps, some.size() * panel.width, panel, some, frame.at(conv_.dw));
-                          });
+    for_each_piece(frame, filter_sums_, [&](const Panel& panel, Range some, TileBuffer from, int slot) {
+      store_gradient(frame, panel, some, from, slot);
+    });
   }
 
  private:
+  static constexpr std::int64_t kSourcesInPiece = 192;
+
   std::int64_t tiles_per_sample() const { return std::int64_t{target_.tiles.y} * target_.tiles.x; }
 
   /// As many tiles as the second-level cache holds; but where the filters come from memory, enough to repay that.
   std::int64_t choose_block() const {
-    const std::int64_t wanted = positions_ * filter_step_ <= kFilterFloatsInCache ? 48 : 192;
+    const std::int64_t wanted = positions_ * filter_step_ <= kFilterFloatsInCache ? 48 : kMostTilesAtOnce;
     return std::min(wanted, round_up<std::int64_t>(conv_.batch * tiles_per_sample(), 6));
   }
 
@@ -95,11 +95,13 @@ class Winograd {
     target_step_ = row_step(columns);
     position_step_ = staggered(block_ * std::max(source_step_, target_step_));
     // One thread that needs the sources only once can write each position's product over the position before.
-    sources_from_ = !correlates_ && (streams_ || team.size() == 1) ? 1 : positions_;
+    sources_from_ = !correlates_ && !piecemeal_ && (streams_ || team.size() == 1) ? 1 : positions_;
     tiles_ = scratch_.reserve((sources_from_ + positions_) * position_step_, copies_);
     taps_ = scratch_.reserve(conv_.taps() * FilterView::kSourcesAtOnce * panels_[0].width, team.size());
-    if (convolves_) filter_values_ = scratch_.reserve(positions_ * filter_step_);
-    if (correlates_) filter_sums_ = scratch_.reserve(positions_ * filter_step_, copies_);
+    if (piecemeal_) filter_step_ = staggered(kSourcesInPiece * panels_[0].width);
+    if (convolves_ || piecemeal_)
+      filter_values_ = scratch_.reserve(positions_ * filter_step_, piecemeal_ ? team.size() : 1);
+    if (correlates_ && !piecemeal_) filter_sums_ = scratch_.reserve(positions_ * filter_step_, copies_);
     source_rows_ = even_rows(block_, source_step_);
     target_rows_ = even_rows(block_, target_step_);
     channel_rows_ = even_rows(filters_.sources(), 1);
@@ -107,16 +109,36 @@ class Winograd {
   }
 
   /// Transformed filters lie as [position][panel][source channel][panel.width].
+  float* filters_of(float* all, const Panel& panel) const {
+    return all + std::int64_t{panel.first} * filters_.sources();
+  }
+
   template <typename Work>
-  void for_each_filter_block(const Frame& frame, const ScratchLayout::Part<float>& filters, const Work& work) const {
+  void for_each_piece(const Frame& frame, const ScratchLayout::Part<float>& filters, const Work& work) const {
     frame.team.split(filters_.piece_count(panels_), 2, [&](Range own, int slot) {
       for (std::int64_t i = own.begin; i < own.end; ++i) {
         const auto [panel, some] = filters_.piece(panels_, i);
-        float* first = filters.in(frame) + std::int64_t{panel.first} * filters_.sources() + some.begin * panel.width;
-        work(panel, some, taps_.in(frame, slot), TileBuffer{first, filter_step_});
+        work(panel, some, TileBuffer{filters_of(filters.in(frame), panel) + some.begin * panel.width, filter_step_},
+             slot);
       }
     });
   }
+
+  void transform_filters(const Frame& frame, const Panel& panel, Range some, TileBuffer to, int slot) const {
+    filters_.pack(frame.at(conv_.w), panel, some, taps_.in(frame, slot), some.size() * panel.width);
+    transforms_.filters(taps_.in(frame, slot), some.size() * panel.width, to);
+  }
+
+  void store_gradient(const Frame& frame, const Panel& panel, Range some, TileBuffer from, int slot) const {
+    transforms_.filters_adjoint(from, some.size() * panel.width, taps_.in(frame, slot));
+    filters_.unpack(taps_.in(frame, slot), some.size() * panel.width, panel, some, frame.at(conv_.dw));
+  }
+
+  struct Block {
+    int tiles;
+    TileBuffer sources;
+    TileBuffer targets;
+  };
 
   void run_block(const Frame& frame, Range tiles) const {
     const TileBuffer targets{tiles_.in(frame, frame.team.first()), position_step_, target_step_};
@@ -128,9 +150,11 @@ class Winograd {
       transforms_.target_adjoint(target_, frame.at(backward_ ? conv_.x : conv_.dy), shifted(own),
                                  targets.from_tile(own.begin));
     });
-    frame.team.split(positions_, 1, [&](Range own, int) {
-      for (std::int64_t p = own.begin; p < own.end; ++p)
-        multiply_position(frame, p, static_cast<int>(tiles.size()), sources, targets);
+    const Block block{static_cast<int>(tiles.size()), sources, targets};
+    frame.team.split(piecemeal_ ? std::ssize(panels_) : positions_, 1, [&](Range own, int slot) {
+      for (std::int64_t i = own.begin; i < own.end; ++i) {
+        piecemeal_ ? multiply_panel(frame, block, panels_[i], slot) : multiply_position(frame, block, i);
+      }
     });
     if (!convolves_) return;
     const Epilogue epilogue{frame.at(conv_.bias), frame.at(conv_.addend), conv_.relu};
@@ -140,41 +164,75 @@ class Winograd {
     });
   }
 
-  void multiply_position(const Frame& frame, std::int64_t p, int tiles, TileBuffer sources, TileBuffer targets) const {
+  /// The filters' gradient at one position, for some source channels.
+  Product correlation(const Block& block, std::int64_t p, const Panel& panel, Range some, float* sums) const {
+    const int last = multiply_.packed_last(panel);
+    return {.rows = static_cast<int>(some.size()),
+            .depth = block.tiles,
+            .a = block.sources.position(p) + some.begin,
+            .a_rows = channel_rows_.data(),
+            .a_step = source_step_,
+            .b = block.targets.position(p) + panel.first,
+            .b_step = target_step_,
+            .b_last = last,
+            .c = sums,
+            .c_rows = filter_rows_.at(panel.vectors - 1).data(),
+            .c_last = last};
+  }
+
+  /// Some source channels' share of the targets at one position. It overwrites what `correlation` reads.
+  Product convolution(const Block& block, std::int64_t p, const Panel& panel, Range some, const float* filters) const {
+    const int last = multiply_.packed_last(panel);
+    float* targets = block.targets.position(p) + panel.first;
+    return {.rows = block.tiles,
+            .depth = static_cast<int>(some.size()),
+            .a = block.sources.position(p) + some.begin,
+            .a_rows = source_rows_.data(),
+            .b = filters,
+            .b_step = panel.width,
+            .b_last = last,
+            .c = targets,
+            .c_rows = target_rows_.data(),
+            .c_last = last,
+            .addend = some.begin == 0 ? nullptr : targets};
+  }
+
+  void multiply_position(const Frame& frame, const Block& block, std::int64_t p) const {
+    const Range all{0, filters_.sources()};
     for (const Panel& panel : panels_) {
-      const std::int64_t filters = p * filter_step_ + std::int64_t{panel.first} * filters_.sources();
-      const int last = multiply_.packed_last(panel);
-      float* target = targets.position(p) + panel.first;
       if (correlates_) {
-        float* sums = filter_sums_.in(frame, frame.team.first()) + filters;
-        multiply_(panel, {.rows = filters_.sources(),
-                          .depth = tiles,
-                          .a = sources.position(p),
-                          .a_rows = channel_rows_.data(),
-                          .a_step = source_step_,
-                          .b = target,
-                          .b_step = target_step_,
-                          .b_last = last,
-                          .c = sums,
-                          .c_rows = filter_rows_.at(panel.vectors - 1).data(),
-                          .c_last = last,
-                          .addend = sums,
-                          .ahead = frame.ahead});
+        Product product = correlation(block, p, panel, all,
+                                      filters_of(filter_sums_.in(frame, frame.team.first()), panel) + p * filter_step_);
+        product.addend = product.c;
+        product.ahead = frame.ahead;
+        multiply_(panel, product);
       }
       if (convolves_) {
-        multiply_(panel, {.rows = tiles,
-                          .depth = filters_.sources(),
-                          .a = sources.position(p),
-                          .a_rows = source_rows_.data(),
-                          .b = filter_values_.in(frame) + filters,
-                          .b_step = panel.width,
-                          .b_last = last,
-                          .c = target,
-                          .c_rows = target_rows_.data(),
-                          .c_last = last,
-                          .ahead = frame.ahead});
+        Product product =
+            convolution(block, p, panel, all, filters_of(filter_values_.in(frame), panel) + p * filter_step_);
+        product.ahead = frame.ahead;
+        multiply_(panel, product);
       }
     }
+  }
+
+  void multiply_panel(const Frame& frame, const Block& block, const Panel& panel, int slot) const {
+    const TileBuffer piece{filter_values_.in(frame, slot), filter_step_, panel.width};
+    const auto in_steps = [](Range all, std::int64_t step, const auto& work) {
+      for (std::int64_t first = all.begin; first < all.end; first += step) work(overlap({first, first + step}, all));
+    };
+    in_steps({0, correlates_ ? filters_.sources() : 0}, kSourcesInPiece, [&](Range some) {
+      for (std::int64_t p = 0; p < positions_; ++p)
+        multiply_(panel, correlation(block, p, panel, some, piece.position(p)));
+      in_steps(some, FilterView::kSourcesAtOnce,
+               [&](Range few) { store_gradient(frame, panel, few, piece.from_tile(few.begin - some.begin), slot); });
+    });
+    in_steps({0, convolves_ ? filters_.sources() : 0}, kSourcesInPiece, [&](Range some) {
+      in_steps(some, FilterView::kSourcesAtOnce,
+               [&](Range few) { transform_filters(frame, panel, few, piece.from_tile(few.begin - some.begin), slot); });
+      for (std::int64_t p = 0; p < positions_; ++p)
+        multiply_(panel, convolution(block, p, panel, some, piece.position(p)));
+    });
   }
 
   Convolution conv_;
@@ -188,6 +246,7 @@ class Winograd {
   Tiling source_;
   Tiling target_;
   std::vector<Panel> panels_;
+  bool piecemeal_ = false;
   bool streams_ = false;
   int copies_ = 1;
 
