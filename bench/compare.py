@@ -77,6 +77,9 @@ def table(comparisons: list[Comparison]) -> str:
     rows.insert(1, ["-" * width for width in widths])
     lines = [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows]
     lines.append("\nRates are steady samples a second. Pairs are Windlass / PyTorch; memory is the largest process's.")
+    for setup in SETUPS:
+        if len(ratios := [comparison.ratio() for comparison in comparisons if comparison.setup == setup]) > 1:
+            lines.append(f"Geometric mean of the ratios, {setup}: {statistics.geometric_mean(ratios):.2f}")
     if best := best_on_two_cores(comparisons):
         lines.append(f"Two cores, best against best: {', '.join(f'{name} {best[name]:.2f}' for name in best)}")
     return "\n".join(lines)

@@ -13,6 +13,15 @@ import prototxt
 NETS = Path(__file__).resolve().parent / "nets"
 SOLVER = NETS / "solver.prototxt"
 SHAPES = {"mlp": (1, 28, 28), "lenet": (1, 28, 28), "cifar10_quick": (3, 32, 32), "resnet20": (3, 32, 32)}
+# Nets that no kernel was tuned to.
+UNSEEN_SHAPES = {
+    "unseen/resnet18": (3, 224, 224),
+    "unseen/odd_vgg": (3, 45, 45),
+    "unseen/strided": (1, 29, 29),
+    "unseen/fire": (3, 131, 131),
+    "unseen/wide_kernels": (2, 97, 61),
+    "unseen/bottleneck": (3, 75, 75),
+}
 FEWEST_STEPS = 20  # enough to see the loss fall
 
 
@@ -65,7 +74,9 @@ def image_shape(text: str) -> tuple[int, ...]:
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(SHAPES)}; default: all")
+    parser.add_argument(
+        "workloads", nargs="*", metavar="WORKLOAD", help=f"default: {' '.join(SHAPES)}; `unseen` is six other nets"
+    )
     parser.add_argument("--net", type=Path, help="a prototxt classifier to time instead")
     parser.add_argument("--shape", type=image_shape, help="of one of its samples, as in 3x224x224")
     parser.add_argument("--batch", type=positive, help="default: the net's own")
@@ -85,9 +96,11 @@ def chosen(parser: argparse.ArgumentParser, args: argparse.Namespace) -> list[Wo
 
     if bool(args.net) != bool(args.shape):
         parser.error("--net and --shape go together")
-    for name in args.workloads:
-        if name not in SHAPES:
-            parser.error(f"no workload is named {name}: choose from {', '.join(SHAPES)}")
-    names = args.workloads or ([] if args.net else list(SHAPES))
+    shapes = SHAPES | UNSEEN_SHAPES
+    names = [name for given in args.workloads for name in (UNSEEN_SHAPES if given == "unseen" else [given])]
+    for name in names:
+        if name not in shapes:
+            parser.error(f"no workload is named {name}: choose from unseen, {', '.join(shapes)}")
+    names = names or ([] if args.net else list(SHAPES))
     own = [load(args.net, args.shape)] if args.net else []
-    return [load(NETS / f"{name}.prototxt", SHAPES[name]) for name in names] + own
+    return [load(NETS / f"{name}.prototxt", shapes[name]) for name in names] + own
