@@ -22,7 +22,7 @@ void Batch::load(const Schedule& schedule, std::int64_t step) {
   size_ = share.count;
   for (std::int64_t i = 0; i < share.count; ++i) {
     positions_[i] = share.first + i * share.stride;
-    samples_[i] = schedule.order()(positions_[i]);
+    samples_[i] = schedule.sample_at(positions_[i]);
   }
   data_->read(samples(), starts_);
 }

@@ -62,7 +62,7 @@ SampleOrder::SampleOrder(Sharding sharding, std::int64_t samples, Blocking block
 
 std::int64_t SampleOrder::operator()(std::int64_t position) const {
   const auto place = position % samples_;
-  if (sharding_ == Sharding::round_robin) return place;
+  if (sharding_ == Sharding::round_robin || sharding_ == Sharding::contiguous) return place;
   const auto epoch = key_.fork(position / samples_);
   return windows_ == 1 ? permuted(epoch, samples_, place) : shuffled_by_blocks(epoch, place);
 }

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 
+#include "base/range.hpp"
 #include "data/dataset.hpp"
 #include "data/sample_order.hpp"
 
@@ -42,6 +44,10 @@ class Schedule {
   std::int64_t largest_batch() const { return share(0).count; }
 
   Share share(std::int64_t step) const;
+
+  /// The index in the data set of the sample at one of this worker's positions.
+  std::int64_t sample_at(std::int64_t position) const;
+
   const SampleOrder& order() const { return order_; }
 
  private:
@@ -51,7 +57,11 @@ class Schedule {
   SampleOrder order_;
   std::int64_t global_batch_;
   Share first_share_;
-  std::int64_t end_;  // of the stream
+  std::int64_t end_;          // of the stream
+  std::optional<Range> own_;  // the stretch of the order that this worker repeats, unless all follow one stream
 };
+
+/// How many samples all workers together take in an epoch, after which every row has been trained on.
+std::int64_t epoch_samples(Sharding sharding, std::int64_t rows, std::int64_t global_batch, int workers);
 
 }  // namespace windlass

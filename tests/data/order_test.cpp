@@ -8,6 +8,7 @@
 
 #include "base/range.hpp"
 #include "data/schedule.hpp"
+#include "generators.hpp"
 #include "helpers.hpp"
 
 namespace windlass::testing {
@@ -16,10 +17,6 @@ namespace {
 using ::testing::ElementsAre;
 
 constexpr std::int64_t kMiB = 1 << 20;
-
-std::int64_t between(std::int64_t least, std::int64_t most) {
-  return *rc::gen::resize(100, rc::gen::inRange(least, most + 1));
-}
 
 Sharding any_sharding() { return *rc::gen::element(Sharding::shuffle, Sharding::round_robin); }
 
