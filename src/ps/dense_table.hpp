@@ -28,6 +28,7 @@ class DenseTable {
   std::span<float> weights() const { return weights_; }
   std::span<float> gradients() const { return gradients_; }
   const PhaseTimer& timer() const { return timer_; }
+  PhaseTimer& timer() { return timer_; }
 
   /// Posts this worker's buckets that start at or after `from`, and does any work that is ready. Never waits.
   void push(std::int64_t from);

@@ -3,30 +3,46 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
+#include <utility>
 
 namespace windlass {
 
 /// Adds up where a rank's time in the exchange goes.
 class PhaseTimer {
  public:
-  enum class Phase : std::uint8_t { update, push, pull, waiting };
+  /// `update` changes the job's weights, on whichever rank owns them; `local_update` a worker's private copy.
+  enum class Phase : std::uint8_t { update, local_update, push, pull, waiting };
+
+  using Clock = std::chrono::steady_clock;
+
+  /// Hears of each timed span once it has ended, on the thread that did the work. The name is a literal.
+  using Observer = std::function<void(const char* phase, Clock::time_point start, Clock::time_point end)>;
+
+  void observe(Observer observer) { observer_ = std::move(observer); }
 
   template <typename Work>
   void time(Phase phase, const Work& work) {
-    const auto start = std::chrono::steady_clock::now();
+    const auto start = Clock::now();
     work();
-    totals_[static_cast<std::size_t>(phase)] += std::chrono::steady_clock::now() - start;
+    const auto end = Clock::now();
+    totals_[static_cast<std::size_t>(phase)] += end - start;
+    if (observer_) observer_(kNames[static_cast<std::size_t>(phase)], start, end);
   }
 
   std::map<std::string, double> seconds() const {
-    const auto& [update, push, pull, waiting] = totals_;
-    return {{"update", update.count()}, {"push", push.count()}, {"pull", pull.count()}, {"waiting", waiting.count()}};
+    std::map<std::string, double> by_name;
+    for (std::size_t phase = 0; phase < kNames.size(); ++phase) by_name[kNames[phase]] = totals_[phase].count();
+    return by_name;
   }
 
  private:
-  std::array<std::chrono::duration<double>, 4> totals_{};
+  static constexpr std::array kNames{"update", "local_update", "push", "pull", "waiting"};
+
+  std::array<std::chrono::duration<double>, kNames.size()> totals_{};
+  Observer observer_;
 };
 
 }  // namespace windlass

@@ -36,7 +36,7 @@ class LoneExchange final : public Exchange, public GradientSink {
   void take(Range part, const float* gradient) override { shard_.apply_given(0, part, gradient); }
   std::array<const float*, 3> arrays_for(Range part) const override { return shard_.arrays_from(0, part.begin); }
 
-  void finish_step() override {
+  std::int64_t end_step() override {
     timer_.time(PhaseTimer::Phase::update, [&] {
       if (shard_.clips()) {
         shard_.reduce(0);
@@ -45,11 +45,13 @@ class LoneExchange final : public Exchange, public GradientSink {
       update_from(0);
     });
     pending_ = shard_.range_of(0);
-    shard_.begin_step(++step_);
+    shard_.begin_step(steps_done() + 1);
+    return steps_done() + 1;
   }
 
   void finish() override {}
   std::map<std::string, double> seconds() const override { return timer_.seconds(); }
+  void observe(const PhaseTimer::Observer& observer) override { timer_.observe(observer); }
 
  private:
   void update_from(std::int64_t from) {
@@ -67,7 +69,6 @@ class LoneExchange final : public Exchange, public GradientSink {
   Shard shard_;
   Range pending_;             // not yet updated in this step
   std::vector<Range> taken_;  // ascending: the parts of that which the sink has updated
-  std::int64_t step_ = 0;
   PhaseTimer timer_;
 };
 
@@ -80,9 +81,13 @@ class LockstepExchange final : public Exchange {
   std::span<float> weights() override { return table_.weights(); }
   std::span<float> gradients() override { return table_.gradients(); }
   void gradients_finished(std::int64_t from) override { table_.push(from); }
-  void finish_step() override { table_.pull(); }
+  std::int64_t end_step() override {
+    table_.pull();
+    return steps_done() + 1;
+  }
   void finish() override { table_.serve_and_close(); }
   std::map<std::string, double> seconds() const override { return table_.timer().seconds(); }
+  void observe(const PhaseTimer::Observer& observer) override { table_.timer().observe(observer); }
 
  private:
   DenseTable table_;
@@ -105,19 +110,9 @@ void broadcast_settings(const Group& group, int root, ExchangeSettings& settings
 
 }  // namespace
 
-std::string to_string(SyncMode mode) { return mode == SyncMode::allreduce ? "allreduce" : "bsp"; }
-
-SyncMode choose_sync_mode(std::optional<SyncMode> asked, int servers) {
-  if (asked == SyncMode::allreduce && servers > 0) {
-    refuse("--sync allreduce uses no servers: drop --servers {}, or choose --sync bsp", servers);
-  }
-  if (asked == SyncMode::bsp && servers == 0) {
-    refuse("--sync bsp needs a server: add --servers 1, or choose --sync allreduce");
-  }
-  return servers > 0 ? SyncMode::bsp : SyncMode::allreduce;
-}
-
-std::unique_ptr<Exchange> make_exchange(Cluster& cluster, ExchangeSettings settings, const Initializer& initialize) {
+std::unique_ptr<Exchange> make_exchange(Cluster& cluster, ExchangeSettings settings, const Initializer& initialize,
+                                        SyncRule rule) {
+  expect(rule.exact(), "the rule has an exchange");
   if (cluster.everyone().size() == 1) return std::make_unique<LoneExchange>(settings, initialize);
   broadcast_settings(cluster.everyone(), cluster.layout().count(Role::server), settings);
   return std::make_unique<LockstepExchange>(cluster, settings, initialize);

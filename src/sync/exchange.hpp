@@ -4,38 +4,40 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 
 #include "base/gradient_sink.hpp"
 #include "cluster/cluster.hpp"
+#include "ps/phase_timer.hpp"
+#include "ps/statistics.hpp"
 #include "ps/table_settings.hpp"
+#include "sync/sync_rule.hpp"
 
 namespace windlass {
 
-enum class SyncMode : std::uint8_t { allreduce, bsp };
-
-std::string to_string(SyncMode mode);
-
-/// The mode asked for, or the default for this many servers. Refuses `allreduce` with servers and `bsp` without.
-SyncMode choose_sync_mode(std::optional<SyncMode> asked, int servers);
-
 using ExchangeSettings = TableSettings;
 
-/// "Gradients ready, give me weights." Step t, from 0, sums the workers' gradients and updates the weights at
-/// `learning_rate(schedule, t)` (optim/schedule.hpp).
+/// "Gradients ready, give me weights." Under an exact rule step t, from 0, sums the workers' gradients and updates the
+/// weights at `learning_rate(schedule, t)` (optim/schedule.hpp). docs/sync.md has the other rules.
 ///
-///     worker:  for each step { forward; backward, calling gradients_finished; finish_step(); }  finish();
+///     worker:  for each stop (a validation, a snapshot, the end) {
+///                rest_at(stop);
+///                while (steps_done() < stop) { forward; backward, calling gradients_finished; finish_step(); }
+///              }
+///              finish();
 ///     server:  finish();
+///
+/// At a stop the workers are at rest: they have the same weights, which hold all work so far, and may use collectives.
+/// Between stops they may do so only if the rule is `lockstep()`; otherwise each takes its own number of steps.
 ///
 /// Between steps, wrap long work in Cluster::patiently. The exchange must not outlive the cluster.
 class Exchange {
  public:
   virtual ~Exchange() = default;
 
-  /// Page-aligned, at one address for good. Complete and current on every worker, except from a step's first
-  /// `gradients_finished` until `finish_step` returns. A host's ranks share one copy: never write to it.
+  /// Page-aligned, at one address for good. Complete on every worker, except from a step's first `gradients_finished`
+  /// until `finish_step` returns. A host's ranks may share one copy: never write to it.
   virtual std::span<float> weights() = 0;
 
   /// This worker's own; page-aligned, zero at first, and never written by the exchange. Empty on a server.
@@ -49,20 +51,43 @@ class Exchange {
   virtual GradientSink* sink() { return nullptr; }
 
   /// All gradients are final. Returns once the weights are updated and the gradients may be overwritten.
-  virtual void finish_step() = 0;
+  void finish_step() { steps_done_ = end_step(); }
 
-  /// Collective over all ranks, after any number of steps. A server serves inside this call until the workers make it.
+  /// Names the next stop, beyond `steps_done`. All workers name the same, at the start or at rest. A stop makes fast
+  /// workers wait for slow ones and cuts a run of local steps short, so name only those that are needed.
+  virtual void rest_at(std::int64_t /*step*/) {}
+
+  /// The job's progress as this worker knows it, in global batches. It never falls and never passes the stop. Unless
+  /// the rule is `lockstep()`, a step may leave it as it is or raise it by several.
+  std::int64_t steps_done() const { return steps_done_; }
+
+  /// Collective over all ranks, at rest. A server serves inside this call until the workers make it.
   /// The weights stay readable.
   virtual void finish() = 0;
 
-  /// This rank's time inside the exchange so far: "update", "push", "pull" and "waiting".
+  /// This rank's time inside the exchange so far: "update", "local_update", "push", "pull" and "waiting".
   virtual std::map<std::string, double> seconds() const = 0;
+
+  /// Reports each span of that time from now on.
+  virtual void observe(const PhaseTimer::Observer& /*observer*/) {}
+
+  /// This rank's. By default, each step was one push that missed nothing.
+  virtual ExchangeStatistics statistics() const {
+    return {.pushes_applied = steps_done_, .batches_applied = steps_done_, .staleness = {steps_done_}};
+  }
+
+ private:
+  /// Does the work of `finish_step`, and returns the new `steps_done`.
+  virtual std::int64_t end_step() = 0;
+
+  std::int64_t steps_done_ = 0;
 };
 
-/// Collective over all ranks, after Cluster::assign_roles. The servers own the shards (bsp); without any, the workers
-/// do (allreduce). Worker 0's `settings` count, so servers need not know the model, and `initialize` runs on worker 0
+/// Collective over all ranks, after Cluster::assign_roles. The servers own the shards; without any, the workers do.
+/// Worker 0's `settings` and `rule` count, so servers need not know the model, and `initialize` runs on worker 0
 /// alone, to fill the zeroed weights. Updates use the calling thread's OpenMP thread count.
 std::unique_ptr<Exchange> make_exchange(Cluster& cluster, ExchangeSettings settings,
-                                        const std::function<void(std::span<float> weights)>& initialize);
+                                        const std::function<void(std::span<float> weights)>& initialize,
+                                        SyncRule rule = {});
 
 }  // namespace windlass

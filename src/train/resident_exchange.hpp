@@ -54,7 +54,7 @@ class ResidentExchange final : public Exchange {
   std::span<float> weights() override { return weights_.as<float>(); }
   std::span<float> gradients() override { return {}; }
   void gradients_finished(std::int64_t /*from*/) override {}
-  void finish_step() override {}
+  std::int64_t end_step() override { return steps_done() + 1; }
   void finish() override;
 
   /// Nothing: the GPU's work is all one phase.
