@@ -32,6 +32,11 @@ struct RunArguments {
 
   /// If set, a back end may give it some gradients instead of writing them to the arena. Not with `accumulate`.
   GradientSink* sink = nullptr;
+
+  /// For a plan with op::SumOverWorkers: replaces the values with their sums over the workers, the same bits on each.
+  /// Called on the calling thread, forward and backward. Where `on_gradients_finished` falls among these calls differs
+  /// between workers, so that must not wait for another worker.
+  std::function<void(std::span<float> values)> sum_over_workers;
 };
 
 /// The time that one kernel took in one run.

@@ -135,6 +135,7 @@ class Backward {
     give(in(3), masks_addend ? grads[3] : dy_);
   }
 
+  void operator()(const op::SumOverWorkers& sum) { give(in(0), emit(sum, {dy_})); }
   void operator()(const op::Dropout& dropout) { give(in(0), emit(dropout, {dy_, in(1)})); }
 
   void operator()(const op::Softmax& softmax) {

@@ -23,7 +23,7 @@ const char* op_name(const Op& op) {
                               "Blend",          "Dropout",
                               "Preprocess",     "Softmax",
                               "CrossEntropy",   "CrossEntropyGrad",
-                              "TopKHits"};
+                              "TopKHits",       "SumOverWorkers"};
   static_assert(kNames.size() == std::variant_size_v<Op>);
   return kNames.at(op.index());
 }
@@ -102,6 +102,8 @@ TensorId normalize_by(Graph& graph, TensorId x, TensorId mean, TensorId variance
   const TensorId centred = per_channel(graph, op::BinaryFunction::subtract, x, mean, name);
   return per_channel(graph, op::BinaryFunction::multiply, centred, factor, name);
 }
+
+float unbiasing_factor(double m) { return static_cast<float>(m > 1 ? m / (m - 1) : 1); }
 
 double flops(const Graph& graph, const Node& node) {
   const auto convolution = [&](TensorId y, TensorId w) {

@@ -63,6 +63,9 @@ TensorId per_channel(Graph& graph, op::BinaryFunction function, TensorId x, Tens
 TensorId normalize_by(Graph& graph, TensorId x, TensorId mean, TensorId variance, float epsilon,
                       const std::string& name);
 
+/// m / (m - 1), which takes the bias out of the variance of m values.
+float unbiasing_factor(double m);
+
 /// The floating-point operations of a convolution or matrix product done directly, and 0 for any other node.
 double flops(const Graph& graph, const Node& node);
 

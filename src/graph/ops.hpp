@@ -156,7 +156,11 @@ struct BatchNormGrad {
 struct Blend {
   float decay = 0;
   float gain = 1;
+  bool unbiases = false;  // the value is a BatchNorm's variance, and the gain includes its `unbiasing_factor`
 };
+
+/// x -> the sum of x over the workers, all of which run this node at the same point. It is its own gradient.
+struct SumOverWorkers {};
 
 /// x [N, ...], positions -> y. Zeroes a share `ratio` and scales the rest up. The mask depends only on the key, each
 /// sample's position in the stream and the element's row-major index in its sample. It is its own gradient.
@@ -210,7 +214,7 @@ namespace windlass {
 using Op = std::variant<op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::Pool, op::PoolGrad, op::MatMul, op::Unary,
                         op::UnaryGrad, op::Binary, op::Sum, op::Copy, op::Reshape, op::Concat, op::Slice, op::BatchNorm,
                         op::BatchNormGrad, op::Blend, op::Dropout, op::Preprocess, op::Softmax, op::CrossEntropy,
-                        op::CrossEntropyGrad, op::TopKHits>;
+                        op::CrossEntropyGrad, op::TopKHits, op::SumOverWorkers>;
 
 /// The name of the op's type, such as "Conv".
 const char* op_name(const Op& op);

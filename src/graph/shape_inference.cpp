@@ -180,6 +180,8 @@ class Inference {
     return {};
   }
 
+  Outputs operator()(const op::SumOverWorkers& /*sum*/) const { return {shaped(shape(0))}; }
+
   Outputs operator()(const op::Dropout& dropout) const {
     if (!(dropout.ratio >= 0 && dropout.ratio < 1)) refuse("the dropout ratio {} is not in [0, 1)", dropout.ratio);
     check_one_row_per_sample();

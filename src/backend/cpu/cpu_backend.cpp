@@ -80,7 +80,9 @@ class CpuProgram final : public Program {
     locate_tensors(arguments);
     std::int64_t finished = gradient_count_;
     for (std::size_t i = 0; i < chains_.size(); ++i) {
-      chains_[i].run({addresses_, memory_.scratch.as().data(), team_, 0, arguments.sink}, tables_, seconds);
+      chains_[i].run(
+          {addresses_, memory_.scratch.as().data(), team_, 0, arguments.sink, nullptr, &arguments.sum_over_workers},
+          tables_, seconds);
       if (!seconds.empty()) seconds = seconds.subspan(chains_[i].kernels().size());
       // The next chain may start in the middle of a node.
       const Node* next =

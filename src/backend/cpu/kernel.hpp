@@ -23,6 +23,7 @@ struct Frame {
   std::int64_t samples = 0;  // 0 for a kernel that streams nothing
   GradientSink* sink = nullptr;
   Prefetcher* ahead = nullptr;  // for a kernel that `prefetches`, when its team is one thread
+  const std::function<void(std::span<float>)>* sum_over_workers = nullptr;
 
   /// Null for kAbsent.
   template <typename T = float>

@@ -17,6 +17,14 @@ bool is_transcendental(const Node& node) {
          (unary->function == op::UnaryFunction::sigmoid || unary->function == op::UnaryFunction::tanh);
 }
 
+Kernel worker_sum_kernel(const Site& site) {
+  return {"sum over workers", [site](const Frame& frame) {
+            const std::span sums(frame.at(site.node.output(0)), site.output().count());
+            std::copy_n(frame.at(site.node.input(0)), sums.size(), sums.begin());
+            (*frame.sum_over_workers)(sums);
+          }};
+}
+
 class Chooser {
  public:
   Chooser(const Graph& graph, const Team& team, std::optional<Method> preferred)
@@ -103,6 +111,7 @@ class Chooser {
     if (node.is<op::BatchNorm, op::BatchNormGrad>()) return batch_norm_kernels(site);
     if (node.is<op::Dropout, op::Preprocess>()) return {per_sample_kernel(site)};
     if (node.is<op::Softmax, op::CrossEntropy, op::CrossEntropyGrad, op::TopKHits>()) return {classify_kernel(site)};
+    if (node.is<op::SumOverWorkers>()) return {worker_sum_kernel(site)};
     return {elementwise_kernel(site)};
   }
 

@@ -131,7 +131,7 @@ class Adapter {
   /// Sums and probabilities are fp32. Everything else is bf16 if it is computed from bf16.
   template <typename Other>
   void operator()(const Other& /*op*/) {
-    if (node_.is<op::Sum, op::Softmax, op::CrossEntropy, op::Blend>()) return;
+    if (node_.is<op::Sum, op::SumOverWorkers, op::Softmax, op::CrossEntropy, op::Blend>()) return;
     store_output(std::ranges::any_of(node_.inputs, [&](TensorId id) { return id != kAbsent && plan_.half[id]; }));
   }
 

@@ -28,6 +28,9 @@ Launches lower(Site& site, const op::Binary& binary) { return map(site, Function
 Launches lower(Site& site, const op::Copy& /*copy*/) { return map(site, CopyFunction{}); }
 Launches lower(Site& site, const op::Sum& /*sum*/) { return lower_sum(site, 0, 0, site.output()); }
 
+/// The host then sums the output in place.
+Launches lower(Site& site, const op::SumOverWorkers& /*sum*/) { return map(site, CopyFunction{}); }
+
 Launches lower(Site& /*site*/, const op::Reshape& /*reshape*/) {
   expect(false, "a plan has no Reshape nodes");
   return {};

@@ -75,10 +75,9 @@ Tops batch_norm(Layer& layer) {
   if (updates) {
     const float decay = options.real("moving_average_fraction");
     const auto per_channel = element_count(shape) / shape[1];
-    const float unbias =
-        static_cast<float>(per_channel) / static_cast<float>(std::max<std::int64_t>(per_channel - 1, 1));
+    const float unbias = unbiasing_factor(static_cast<double>(per_channel));
     graph.apply_all(op::Blend{decay, 1}, {means, outputs[1]}, layer.name);
-    graph.apply_all(op::Blend{decay, unbias}, {variances, outputs[2]}, layer.name);
+    graph.apply_all(op::Blend{.decay = decay, .gain = unbias, .unbiases = true}, {variances, outputs[2]}, layer.name);
     graph.apply_all(op::Blend{decay, 1}, {count, graph.constant({1}, {1})}, layer.name);
   }
   return {outputs[0]};
