@@ -3,9 +3,10 @@ find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(LMDB_INCLUDE_DIR lmdb.h REQUIRED)
 find_library(LMDB_LIBRARY lmdb REQUIRED)
-add_library(lmdb::lmdb UNKNOWN IMPORTED GLOBAL)
+# Some builds of LMDB have no SONAME. Given a plain path, CMake notices, and keeps that path out of the program.
+add_library(lmdb::lmdb INTERFACE IMPORTED GLOBAL)
 set_target_properties(lmdb::lmdb PROPERTIES
-  IMPORTED_LOCATION ${LMDB_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${LMDB_INCLUDE_DIR})
+  INTERFACE_LINK_LIBRARIES ${LMDB_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${LMDB_INCLUDE_DIR})
 
 windlass_library(data
   SOURCES
