@@ -224,7 +224,8 @@ def timings(chosen: list[workloads.Workload]) -> Mapping[str, Callable[[Session]
 
     def pytorch(workload: workloads.Workload, mode: str, session: Session) -> str:
         rate = time_pytorch(workload, mode, session)
-        return f"{rate:,.0f} samples/s; Windlass is {ours.get(workload.name, math.nan) / rate:.2f} times that"
+        ratio = f"; Windlass is {ours[workload.name] / rate:.2f} times that" if workload.name in ours else ""
+        return f"{rate:,.0f} samples/s{ratio}"
 
     modes = ["eager-nhwc", "graph-nhwc", "compile-nhwc"]
     return {f"time-{each.name}": partial(windlass, each) for each in chosen} | {

@@ -129,7 +129,10 @@ void Runtime::poll(const std::function<bool()>& done, std::string_view what) {
     wake(rank_);  // forestalls a longer nap
     return false;
   };
-  if (!alone()) return wait(look, what);
+  if (!alone()) {
+    wait(look, what);
+    return;
+  }
   Seconds waited{};
   for (auto last_look = Clock::now(); !look();) {
     const auto now = Clock::now();

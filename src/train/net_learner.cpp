@@ -71,7 +71,8 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
   const Dataset& data = *training_.samples;
   const bool rereads =
       static_cast<double>(settings_.steps) * static_cast<double>(share_) >= static_cast<double>(data.size());
-  loader_.emplace(resident_ && rereads ? resident_->keep_if_it_fits(data, runner_.metrics()) : data,
+  const Dataset* labels = resident_ && rereads ? resident_->keep_if_it_fits(data, runner_.metrics()) : nullptr;
+  loader_.emplace(labels != nullptr ? *labels : data,
                   Schedule::training(data, settings_.sharding, settings_.seed, settings_.global_batch,
                                      {workers_.index(), workers_.size()}));
 }

@@ -67,8 +67,8 @@ void ResidentExchange::start(const std::function<void(std::span<float> weights)>
   training_->join(id, workers_.index(), workers_.size());
 }
 
-const Dataset& ResidentExchange::keep_if_it_fits(const Dataset& data, const std::vector<Metric>& metrics) {
-  if (!training_->reserve_samples(data.size())) return data;
+const Dataset* ResidentExchange::keep_if_it_fits(const Dataset& data, const std::vector<Metric>& metrics) {
+  if (!training_->reserve_samples(data.size())) return nullptr;
   std::map<std::size_t, std::vector<std::byte>> labels;
   for (const Metric& metric : metrics) {
     if (metric.labels) labels.try_emplace(metric.labels->field);
@@ -81,7 +81,7 @@ const Dataset& ResidentExchange::keep_if_it_fits(const Dataset& data, const std:
       values.insert(values.end(), batch.field(field).begin(), batch.field(field).end());
   });
   labels_ = std::make_unique<SomeFields>(data, std::move(labels));
-  return *labels_;
+  return labels_.get();
 }
 
 std::string ResidentExchange::description() const {

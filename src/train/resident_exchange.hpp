@@ -34,9 +34,9 @@ class ResidentExchange final : public Exchange {
   /// Collective. `initialize` runs on the first worker alone, to fill the zeroed weights and the buffers.
   void start(const std::function<void(std::span<float> weights)>& initialize);
 
-  /// Copies `data` to the GPU if it fits, and returns what to load batches from: then a stand-in that reads only the
-  /// labels, which the host checks and counts.
-  const Dataset& keep_if_it_fits(const Dataset& data, const std::vector<Metric>& metrics);
+  /// Copies `data` to the GPU if it fits, and returns a stand-in to load batches from. That reads only the labels,
+  /// which the host checks and counts. Null if it does not fit.
+  const Dataset* keep_if_it_fits(const Dataset& data, const std::vector<Metric>& metrics);
 
   /// For people.
   std::string description() const;

@@ -95,8 +95,11 @@ TEST(GpuMemory, RunningOutNamesTheSizeAndABatchThatDoesFit) {
   for (const bool resident : {false, true}) {
     const auto compile = [&](std::int64_t bytes, std::int64_t rows) {
       cuda::CudaBackend backend(make_simulated_gpu({.memory_bytes = bytes}), test_gpu_options());
-      if (resident) return static_cast<void>(cuda::ResidentTraining(backend.gpu(), net.settings(200, rows)));
-      backend.compile(net.plan(rows));
+      if (resident) {
+        const cuda::ResidentTraining training(backend.gpu(), net.settings(200, rows));
+      } else {
+        backend.compile(net.plan(rows));
+      }
     };
     try {
       compile(8 << 20, 200);

@@ -122,7 +122,7 @@ class SimulatedGpu final : public cuda::Device {
   };
 
   template <typename Work>
-  void add(Stream stream, Work work) {
+  void add(Stream stream, const Work& work) {
     streams_.add(stream, [work] { return work(), true; });
   }
 

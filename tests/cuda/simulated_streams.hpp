@@ -31,14 +31,20 @@ class SimulatedStreams {
   Mark mark(Stream stream) { return {stream, queue(stream).done + std::ssize(queue(stream).tasks)}; }
 
   void add(Stream stream, Work work) {
-    if (!recording()) return queue(stream).tasks.push_back({std::move(work)});
+    if (!recording()) {
+      queue(stream).tasks.push_back({std::move(work)});
+      return;
+    }
     expect(queue(stream).forked, "a recorded stream has followed the compute stream");
     queue(stream).joined = stream == Stream::compute;
     recorded_->emplace_back([=, this] { add(stream, work); });
   }
 
   void follow(Stream follower, Stream leader) {
-    if (!recording()) return queue(follower).tasks.push_back({[] { return true; }, mark(leader)});
+    if (!recording()) {
+      queue(follower).tasks.push_back({[] { return true; }, mark(leader)});
+      return;
+    }
     expect(queue(leader).forked, "a recording depends on nothing outside it");
     queue(follower).forked = true;
     queue(follower).joined = follower == Stream::compute;

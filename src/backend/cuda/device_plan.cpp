@@ -246,15 +246,14 @@ std::vector<Range> gradient_buckets(std::int64_t weight_count, std::int64_t smal
 
 std::size_t nodes_before(const DevicePlan& plan, Range bucket) {
   const auto reaches_bucket = [&](TensorId id) {
-    if (id == kAbsent) return false;
     const Tensor& tensor = plan.graph[id];
     return (tensor.storage == Storage::weights || tensor.storage == Storage::gradients) &&
            tensor.offset + tensor.count() > bucket.begin;
   };
-  const auto& nodes = plan.graph.nodes;
-  return nodes.rend() - std::find_if(nodes.rbegin(), nodes.rend(), [&](const Node& node) {
-           return std::ranges::any_of(node.inputs, reaches_bucket) || std::ranges::any_of(node.outputs, reaches_bucket);
-         });
+  for (std::size_t end = plan.graph.nodes.size(); end > 0; --end) {
+    if (std::ranges::any_of(plan.graph.nodes[end - 1].tensors(), reaches_bucket)) return end;
+  }
+  return 0;
 }
 
 }  // namespace windlass::cuda

@@ -58,6 +58,7 @@ std::vector<Array> Executable::locate(const Addresses& addresses) const {
     return nullptr;
   };
   std::vector<Array> tensors;
+  tensors.reserve(plan_.graph.tensors.size());
   for (const Tensor& tensor : plan_.graph.tensors) tensors.push_back({address_of(tensor), plan_.half[tensors.size()]});
   return tensors;
 }

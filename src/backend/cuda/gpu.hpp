@@ -86,7 +86,10 @@ class Gpu {
 class Replay {
  public:
   void run(Device& device, const std::function<void()>& work) {
-    if (!std::exchange(warm_, true)) return work();
+    if (!std::exchange(warm_, true)) {
+      work();
+      return;
+    }
     if (!recording_) recording_ = device.record(work);
     recording_();
   }

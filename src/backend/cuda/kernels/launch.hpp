@@ -60,7 +60,7 @@ constexpr ReductionShape shape_reduction(std::int64_t outputs, std::int64_t term
     return static_cast<int>(std::bit_ceil(static_cast<std::uint64_t>(std::min(count, limit))));
   };
   const int rows = lanes_for(terms, kBlockThreads / (outputs_adjacent ? lanes_for(outputs, kWarp) : 1));
-  const std::int64_t tiles = ceil_div<std::int64_t>(outputs, kBlockThreads / rows);
+  const auto tiles = ceil_div<std::int64_t>(outputs, kBlockThreads / rows);
   const std::int64_t parts = std::min(terms / (rows * kLeastTermsPerThread), most_blocks / tiles);
   return {outputs, terms, outputs_adjacent, rows, static_cast<int>(std::max<std::int64_t>(parts, 1))};
 }
