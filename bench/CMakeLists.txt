@@ -1,2 +1,12 @@
 add_executable(bench_convolutions convolutions.cpp)
 target_link_libraries(bench_convolutions PRIVATE windlass_cpu)
+
+find_package(MPI REQUIRED COMPONENTS C)
+add_executable(bench_exchange exchange.cpp)
+target_link_libraries(bench_exchange PRIVATE windlass_sync MPI::MPI_C)
+target_compile_definitions(bench_exchange PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+
+if(TARGET windlass_test_launch)
+  add_executable(bench_on_hosts on_hosts.cpp)
+  target_link_libraries(bench_on_hosts PRIVATE windlass_test_launch)
+endif()

@@ -86,6 +86,13 @@ std::int64_t end_of(const Tensor& tensor) { return round_up(tensor.offset + tens
 
 }  // namespace
 
+std::vector<std::vector<TensorId>> one_step_per_node(const Graph& graph, std::span<const TensorId> results) {
+  std::vector<std::vector<TensorId>> steps(graph.nodes.size());
+  std::ranges::transform(graph.nodes, steps.begin(), &Node::tensors);
+  steps.emplace_back(results.begin(), results.end());
+  return steps;
+}
+
 std::int64_t pack_workspace(Graph& graph, std::span<const std::vector<TensorId>> steps) {
   const auto lifetimes = find_lifetimes(graph, steps);
   std::vector<TensorId> owners;
@@ -122,9 +129,7 @@ std::int64_t place_tensors(Graph& graph, std::span<const TensorId> results) {
   for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) graph.tensors[id].owner = id;
   std::erase_if(graph.nodes, [&](const Node& node) { return become_view(graph, node); });
 
-  std::vector<std::vector<TensorId>> steps(graph.nodes.size());
-  std::ranges::transform(graph.nodes, steps.begin(), &Node::tensors);
-  steps.emplace_back(results.begin(), results.end());
+  const auto steps = one_step_per_node(graph, results);
   reuse_dying_inputs(graph, find_lifetimes(graph, steps));
   return pack_workspace(graph, steps);
 }

@@ -18,6 +18,9 @@ inline constexpr std::int64_t kWorkspaceAlignment = 256;
 /// any input of Unary, UnaryGrad and Binary; Dropout's x; ConvInputGrad's addend; BatchNormGrad's dy, for daddend.
 std::int64_t place_tensors(Graph& graph, std::span<const TensorId> results);
 
+/// The steps of running the nodes one by one, then reading the results.
+std::vector<std::vector<TensorId>> one_step_per_node(const Graph& graph, std::span<const TensorId> results);
+
 /// Lays the workspace of a placed graph out anew, for a back end that runs several nodes at once. `steps` lists the
 /// tensors that each step touches; a tensor in no step gets no memory. Returns the workspace's size in bytes.
 std::int64_t pack_workspace(Graph& graph, std::span<const std::vector<TensorId>> steps);

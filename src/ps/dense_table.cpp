@@ -11,17 +11,47 @@ namespace windlass {
 
 using Phase = PhaseTimer::Phase;
 
+namespace {
+
+std::vector<Bucket> buckets_of(const JobLayout& layout, const TableSettings& settings) {
+  std::vector<Range> factored(settings.wire.factored.size());
+  std::ranges::transform(settings.wire.factored, factored.begin(), &FactoredMatrix::range);
+  return stripe_around(factored, settings.weight_count, layout.count(owning_role(layout)), settings.smallest_bucket,
+                       largest_bucket(layout, settings.wire));
+}
+
+std::int64_t workers_on_host(const Cluster& cluster) {
+  return std::ranges::count(cluster.host().ranks(), Role::worker,
+                            [&](int rank) { return cluster.layout().ranks[rank].role; });
+}
+
+std::span<float> part_of(std::span<float> arena, Range range) { return arena.subspan(range.begin, range.size()); }
+
+/// Spins for a few microseconds. A small exchange is over sooner than a proper wait can begin.
+bool comes_soon(const std::function<bool()>& event) {
+  constexpr int kLooks = 2000;
+  for (int look = 0; look < kLooks; ++look) {
+    if (event()) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
 DenseTable::DenseTable(Cluster& cluster, const TableSettings& settings,
                        const std::function<void(std::span<float>)>& initialize)
     : cluster_(cluster),
-      buckets_(stripe(settings.weight_count, cluster.layout().count(owning_role(cluster.layout())),
-                      settings.smallest_bucket)),
-      piece_count_(std::ssize(buckets_) * std::ssize(buckets_.front().pieces)),
-      routes_(plan_routes(cluster.layout(), cluster.self().rank, buckets_)),
+      buckets_(buckets_of(cluster.layout(), settings)),
+      slots_(cluster.layout()),
+      routes_(plan_routes(cluster.layout(), cluster.self().rank, buckets_, settings.wire, slots_)),
+      bf16_(settings.wire.bf16),
       weights_(view_as<float>(share_block(cluster.host(), settings.weight_count * sizeof(float)))),
-      posts_(view_as<Counter>(share_block(cluster.host(), (buckets_.size() + 1) * sizeof(Counter)))),
-      arrivals_(&posts_.back()),
-      shard_(settings, weights_) {
+      posts_(cluster, buckets_.size(), workers_on_host(cluster)),
+      arrivals_(cluster, 1, std::ssize(buckets_) * std::ssize(buckets_.front().pieces)),
+      exact_weights_(routes_.rounded_changes.empty() ? 0 : weights_.size_bytes()),
+      remote_gradients_(exact_weights_.size()),
+      shard_(settings, exact_weights_.size() > 0 ? exact_weights_.as<float>() : weights_),
+      spins_(cluster.layout().host_count() == 1 && !cluster.layout().crowded(cluster.self().rank)) {
   const Group& host = cluster.host();
   const auto arenas = share_memory(host, cluster.self().role == Role::worker ? weights_.size_bytes() : 0);
   gradients_ = view_as<float>(arenas[host.index()]);
@@ -29,16 +59,23 @@ DenseTable::DenseTable(Cluster& cluster, const TableSettings& settings,
     if (cluster.layout().ranks[host.ranks()[member]].role != Role::worker) continue;
     gradients_by_host_worker_.push_back(view_as<float>(arenas[member]).data());
   }
-  if (cluster.layout().host_count() > 1) mailboxes_.emplace(cluster.everyone(), routes_.mailbox_floats);
+  if (!settings.wire.factored.empty()) factors_.emplace(cluster, settings, weights_, slots_);
+  if (cluster.layout().host_count() > 1) mailboxes_.emplace(cluster.everyone(), slots_.floats(cluster.self().rank));
+  expect(mailboxes_ || !factors_, "factors travel between hosts");
+  spread_initial_weights(initialize);
 
   for (const auto& relay : routes_.relayed) relay_sources_.push_back(host_gradients(relay.range));
   for (std::size_t bucket = 0; bucket < routes_.owned.size(); ++bucket) {
     const Range range = buckets_[bucket].pieces[cluster.self().index];
     auto sources = host_gradients(range);
-    for (const auto& link : routes_.owned[bucket]) sources.push_back(mailboxes_->payload(link.gradients).data());
+    if (exact_weights_.size() > 0) {
+      std::ranges::copy(part_of(weights_, range), part_of(exact_weights_.as<float>(), range).begin());
+      sources.push_back(part_of(remote_gradients_.as<float>(), range).data());
+    } else {
+      for (const auto& link : routes_.owned[bucket]) sources.push_back(mailboxes_->payload(link.gradients).data());
+    }
     shard_.add_piece(range, std::move(sources));
   }
-  spread_initial_weights(initialize);
 }
 
 void DenseTable::spread_initial_weights(const std::function<void(std::span<float>)>& initialize) {
@@ -67,15 +104,17 @@ std::vector<const float*> DenseTable::host_gradients(Range range) const {
 
 void DenseTable::push(std::int64_t from) {
   for (; progress_.posted < buckets_.size() && buckets_[progress_.posted].range.begin >= from; ++progress_.posted) {
-    count(posts_[progress_.posted], std::ssize(gradients_by_host_worker_));
+    posts_.add(progress_.posted, step_);
   }
   do_ready_work();
 }
 
 void DenseTable::pull() {
   expect(cluster_.self().role == Role::worker, "only workers take steps");
+  if (factors_) timer_.time(Phase::push, [&] { factors_->post(std::bind_front(&DenseTable::send, this)); });
   push(0);
-  work_until([&] { return reached(*arrivals_, piece_count_) && (!mailboxes_ || mailboxes_->all_sent()); }, "weights");
+  const auto has_weights = [&] { return arrivals_.complete(0, step_) && (!factors_ || factors_->done()); };
+  work_until([&] { return has_weights() && (!mailboxes_ || mailboxes_->all_sent()); }, "weights");
   next_step();
 }
 
@@ -92,13 +131,17 @@ void DenseTable::serve_and_close() {
   mailboxes_.reset();
 }
 
-void DenseTable::work_until(const std::function<bool()>& done, const char* what) {
+void DenseTable::work_until(const std::function<bool()>& done, std::string_view what) {
   for (;;) {
     do_ready_work();
     if (must_clip()) clip_and_update();
     if (done()) return;
+    const std::function<bool()> has_news = [&] { return can_work() || done(); };
     timer_.time(Phase::waiting, [&] {
-      cluster_.wait([&] { return can_work() || done(); }, fmt::format("the {} of step {}", what, step_));
+      if (spins_ && comes_soon(has_news)) return;
+      fmt::memory_buffer awaited;
+      fmt::format_to(std::back_inserter(awaited), "the {} of step {}", what, step_);
+      cluster_.wait(has_news, {awaited.data(), awaited.size()});
     });
   }
 }
@@ -106,24 +149,29 @@ void DenseTable::work_until(const std::function<bool()>& done, const char* what)
 void DenseTable::next_step() {
   progress_ = {};
   shard_.begin_step(++step_);
+  if (factors_) factors_->next_step();
 }
 
-void DenseTable::count(Counter& counter, std::int64_t per_step) {
-  if (++counter.value == (step_ + 1) * per_step) cluster_.wake_host();
-}
-
-bool DenseTable::host_has_posted(std::size_t bucket) const {
-  return reached(posts_[bucket], std::ssize(gradients_by_host_worker_));
+void DenseTable::send(const float* payload, const Slot& to) {
+  mailboxes_->send(payload, to);
+  bytes_sent_ += to.size * std::int64_t{sizeof(float)};
+  ++messages_sent_;
 }
 
 bool DenseTable::can_relay() const {
-  return progress_.relayed < routes_.relayed.size() && host_has_posted(routes_.relayed[progress_.relayed].bucket);
+  if (progress_.relayed == routes_.relayed.size()) return false;
+  const Relay& piece = routes_.relayed[progress_.relayed];
+  const Link& link = piece.link;
+  return posts_.complete(piece.bucket, step_) &&
+         (link.turn == 0 || mailboxes_->deliveries(link.vacancy) >= step_ * (link.turns - 1) + link.turn);
 }
 
 bool DenseTable::can_collect() const {
   const auto bucket = progress_.collected;
-  const auto arrived = [&](const Link& link) { return mailboxes_->deliveries(link.gradients) > step_; };
-  return bucket < routes_.owned.size() && host_has_posted(bucket) &&
+  const auto arrived = [&](const Link& link) {
+    return mailboxes_->deliveries(link.gradients) > step_ * link.turns + link.turn;
+  };
+  return bucket < routes_.owned.size() && posts_.complete(bucket, step_) &&
          std::ranges::all_of(routes_.owned[bucket], arrived);
 }
 
@@ -147,6 +195,10 @@ void DenseTable::do_ready_work() {
       timer_.time(Phase::update, [&] { collect(); });
     } else if (can_receive()) {
       timer_.time(Phase::pull, [&] { receive(); });
+    } else if (can_receive_factors()) {
+      timer_.time(Phase::pull, [&] { factors_->receive(*mailboxes_); });
+    } else if (can_update_factored()) {
+      timer_.time(Phase::update, [&] { factors_->update(); });
     } else {
       return;
     }
@@ -156,21 +208,23 @@ void DenseTable::do_ready_work() {
 void DenseTable::relay() {
   const Relay& piece = routes_.relayed[progress_.relayed];
   const auto& sources = relay_sources_[progress_.relayed++];
-  const float* sum = sources.front();
-  if (piece.staging) {
-    sum_gradients(sources, mailboxes_->payload(*piece.staging));
-    sum = mailboxes_->payload(*piece.staging).data();
-  }
-  mailboxes_->send(sum, piece.link.gradients);
+  if (!piece.staging) return send(sources.front(), piece.link.gradients);
+  const auto staging = mailboxes_->payload(*piece.staging);
+  bf16_ ? pack_sum(sources, piece.range.size(), staging) : sum_gradients(sources, staging);
+  send(staging.data(), piece.link.gradients);
 }
 
 void DenseTable::collect() {
-  if (shard_.clips()) {
-    shard_.reduce(progress_.collected);
-  } else {
-    update();
+  const auto bucket = progress_.collected++;
+  if (exact_weights_.size() > 0) {
+    const auto sum = part_of(remote_gradients_.as<float>(), shard_.range_of(bucket));
+    std::ranges::fill(sum, 0);
+    for (const Link& link : routes_.owned[bucket]) add_unpacked(mailboxes_->payload(link.gradients), sum);
   }
-  ++progress_.collected;
+  shard_.clips() ? shard_.reduce(bucket) : update();
+  for (const Link& link : routes_.owned[bucket]) {
+    if (link.has_next_turn()) send(nullptr, link.vacancy);
+  }
 }
 
 void DenseTable::clip_and_update() {
@@ -185,15 +239,25 @@ void DenseTable::clip_and_update() {
 void DenseTable::update() {
   const auto bucket = progress_.updated++;
   shard_.apply(bucket);
-  const float* fresh = weights_.data() + shard_.range_of(bucket).begin;
-  for (const auto& link : routes_.owned[bucket]) mailboxes_->send(fresh, link.weights);
-  count(*arrivals_, piece_count_);
+  const Range range = shard_.range_of(bucket);
+  auto news = part_of(weights_, range);
+  if (exact_weights_.size() > 0) {
+    news = mailboxes_->payload(routes_.rounded_changes[bucket]);
+    pack_change(part_of(exact_weights_.as<float>(), range), part_of(weights_, range), news);
+  }
+  for (const auto& link : routes_.owned[bucket]) send(news.data(), link.weights);
+  arrivals_.add(0, step_);
 }
 
 void DenseTable::receive() {
   const Relay& piece = routes_.relayed[progress_.received++];
-  std::ranges::copy(mailboxes_->payload(piece.link.weights), weights_.begin() + piece.range.begin);
-  count(*arrivals_, piece_count_);
+  const auto news = mailboxes_->payload(piece.link.weights);
+  if (bf16_) {
+    add_unpacked(news, part_of(weights_, piece.range));
+  } else {
+    std::ranges::copy(news, weights_.begin() + piece.range.begin);
+  }
+  arrivals_.add(0, step_);
 }
 
 }  // namespace windlass

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -9,6 +8,8 @@
 
 #include "cluster/cluster.hpp"
 #include "cluster/mailboxes.hpp"
+#include "ps/factor_table.hpp"
+#include "ps/host_counters.hpp"
 #include "ps/phase_timer.hpp"
 #include "ps/routes.hpp"
 #include "ps/shard.hpp"
@@ -29,6 +30,11 @@ class DenseTable {
   std::span<float> gradients() const { return gradients_; }
   const PhaseTimer& timer() const { return timer_; }
   PhaseTimer& timer() { return timer_; }
+  FactorTable* factors() { return factors_ ? &*factors_ : nullptr; }
+
+  /// What this rank has sent to other hosts.
+  std::int64_t bytes_sent() const { return bytes_sent_; }
+  std::int64_t messages_sent() const { return messages_sent_; }
 
   /// Posts this worker's buckets that start at or after `from`, and does any work that is ready. Never waits.
   void push(std::int64_t from);
@@ -40,11 +46,6 @@ class DenseTable {
   void serve_and_close();
 
  private:
-  /// Counts events on this host since the first step.
-  struct alignas(64) Counter {
-    std::atomic<std::int64_t> value;
-  };
-
   /// How far each of this rank's duties has got in this step. Each goes through its list in order.
   struct Progress {
     std::size_t posted = 0;     // buckets
@@ -57,11 +58,14 @@ class DenseTable {
   void spread_initial_weights(const std::function<void(std::span<float>)>& initialize);
   std::vector<const float*> host_gradients(Range range) const;
 
-  bool host_has_posted(std::size_t bucket) const;
   bool can_relay() const;
   bool can_collect() const;
   bool can_receive() const;
-  bool can_work() const { return can_relay() || can_collect() || can_receive(); }
+  bool can_receive_factors() const { return factors_ && factors_->can_receive(*mailboxes_); }
+  bool can_update_factored() const { return factors_ && factors_->can_update(); }
+  bool can_work() const {
+    return can_relay() || can_collect() || can_receive() || can_receive_factors() || can_update_factored();
+  }
   bool must_clip() const;
 
   void do_ready_work();
@@ -71,26 +75,33 @@ class DenseTable {
   void update();
   void receive();
 
-  void count(Counter& counter, std::int64_t per_step);
-  bool reached(const Counter& counter, std::int64_t per_step) const { return counter.value >= (step_ + 1) * per_step; }
-  void work_until(const std::function<bool()>& done, const char* what);
+  void send(const float* payload, const Slot& to);
+  void work_until(const std::function<bool()>& done, std::string_view what);
   void next_step();
 
   Cluster& cluster_;
   std::vector<Bucket> buckets_;
-  std::int64_t piece_count_;
+  SlotAllocator slots_;
   Routes routes_;
+  bool bf16_;
   std::span<float> weights_;
   std::span<float> gradients_;
   std::vector<const float*> gradients_by_host_worker_;
-  std::span<Counter> posts_;  // by bucket: workers that have finished it
-  Counter* arrivals_;         // pieces whose new weights are in place
+  HostCounters posts_;     // by bucket: workers that have finished it
+  HostCounters arrivals_;  // pieces whose new weights are in place
+  std::optional<FactorTable> factors_;
   std::optional<Mailboxes> mailboxes_;
   std::vector<std::vector<const float*>> relay_sources_;
+  // When this owner's wire is bf16. Both are laid out like the arena, and only its own pieces are ever touched.
+  Pages exact_weights_;
+  Pages remote_gradients_;
   Shard shard_;
   std::int64_t step_ = 0;
   Progress progress_;
   PhaseTimer timer_;
+  std::int64_t bytes_sent_ = 0;
+  std::int64_t messages_sent_ = 0;
+  bool spins_;
 };
 
 }  // namespace windlass

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "optim/settings.hpp"
+#include "ps/wire.hpp"
 
 namespace windlass {
 
@@ -12,6 +13,7 @@ struct TableSettings {
   std::vector<Segment> segments;  // ascending and disjoint; weights outside them have multipliers of 1
   OptimizerSettings optimizer;
   std::int64_t smallest_bucket = std::int64_t{1} << 15;  // in floats
+  WireSettings wire;
 };
 
 }  // namespace windlass

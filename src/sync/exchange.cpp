@@ -81,6 +81,7 @@ class LockstepExchange final : public Exchange {
   std::span<float> weights() override { return table_.weights(); }
   std::span<float> gradients() override { return table_.gradients(); }
   void gradients_finished(std::int64_t from) override { table_.push(from); }
+  FactorTable* factors() override { return table_.factors(); }
   std::int64_t end_step() override {
     table_.pull();
     return steps_done() + 1;
@@ -96,14 +97,16 @@ class LockstepExchange final : public Exchange {
 /// Every field is named, so that one added later cannot be forgotten: this would no longer compile.
 void broadcast_settings(const Group& group, int root, ExchangeSettings& settings) {
   constexpr std::string_view kWhat = "the optimizer's settings";
-  auto& [weight_count, segments, optimizer, smallest_bucket] = settings;
+  auto& [weight_count, segments, optimizer, smallest_bucket, wire] = settings;
+  auto& [bf16, inbox_floats, factored, global_batch] = wire;
   auto& [rule, schedule, momentum, momentum2, rms_decay, delta, weight_decay, l1_decay, clip_norm] = optimizer;
   auto& [policy, base_rate, gamma, power, step_size, step_values, total_steps] = schedule;
   const auto broadcast = [&](auto&... values) {
     (group.broadcast(std::as_writable_bytes(std::span(&values, 1)), root, kWhat), ...);
   };
   broadcast(weight_count, smallest_bucket, rule, momentum, momentum2, rms_decay, delta, weight_decay, l1_decay,
-            clip_norm, policy, base_rate, gamma, power, step_size, total_steps);
+            clip_norm, policy, base_rate, gamma, power, step_size, total_steps, bf16, inbox_floats, global_batch);
+  group.broadcast_resizing(factored, root, kWhat);
   group.broadcast_resizing(segments, root, kWhat);
   group.broadcast_resizing(step_values, root, kWhat);
 }

@@ -16,6 +16,8 @@
 
 namespace windlass {
 
+class FactorTable;
+
 using ExchangeSettings = TableSettings;
 
 /// "Gradients ready, give me weights." Under an exact rule step t, from 0, sums the workers' gradients and updates the
@@ -49,6 +51,9 @@ class Exchange {
 
   /// Null unless this exchange can use a step's gradients piece by piece, without the arena. Not for micro-batches.
   virtual GradientSink* sink() { return nullptr; }
+
+  /// Null unless `wire.factored` names matrices. Their factors must be complete before `finish_step`.
+  virtual FactorTable* factors() { return nullptr; }
 
   /// All gradients are final. Returns once the weights are updated and the gradients may be overwritten.
   void finish_step() { steps_done_ = end_step(); }

@@ -5,7 +5,8 @@ target_compile_definitions(windlass_test_launch PRIVATE WINDLASS_MPIEXEC="${MPIE
 target_link_libraries(windlass_test_launch PUBLIC windlass_test_support)
 
 # What the ranks of each launch run.
-add_executable(rank_scenarios scenarios/main.cpp scenarios/collectives.cpp scenarios/faults.cpp scenarios/training.cpp)
+add_executable(rank_scenarios scenarios/main.cpp scenarios/collectives.cpp scenarios/extremes.cpp
+  scenarios/faults.cpp scenarios/training.cpp)
 target_include_directories(rank_scenarios PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(rank_scenarios PRIVATE windlass_sync)
 

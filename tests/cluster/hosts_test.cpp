@@ -1,5 +1,7 @@
 #include "support/hosts.hpp"
 
+#include <unistd.h>
+
 #include "cluster/launching.hpp"
 
 namespace windlass::testing {
@@ -22,6 +24,17 @@ TEST_F(AcrossHosts, TheExchangeRepeatsBitForBitOverSlowLinks) {
   const Hosts hosts({.count = 3, .rate = "1gbit"});
   const auto command = hosts.on_ranks({1, 1, 1}, scenario("check", {0, 1}));
   EXPECT_EQ(lines_of(expect_checks_pass(command, 2)), lines_of(expect_checks_pass(command, 2)));
+}
+
+// Half precision would overflow at 65,504.
+TEST_F(AcrossHosts, FourWorkersSending30000AsBf16GiveAFiniteSum) {
+  expect_checks_pass(Hosts().on_ranks({1, 3}, scenario("large-values", {0})), 1);
+}
+
+TEST_F(AcrossHosts, AModelOfOverTwoGibibytesCrossesWhole) {
+  if (sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) < (std::int64_t{20} << 30))
+    GTEST_SKIP() << "needs 20 GiB of memory";
+  expect_checks_pass(Hosts({.shm_size = "10g"}).on_ranks({1, 1}, scenario("large-model", {1})), 1);
 }
 
 TEST_F(AcrossHosts, AnErrorInMidTransferEndsTheJobCleanly) {

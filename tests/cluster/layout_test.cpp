@@ -8,6 +8,7 @@
 
 #include "cluster/watchdog.hpp"
 #include "ps/routes.hpp"
+#include "ps/table_settings.hpp"
 #include "sync/exchange.hpp"
 #include "windlass/error.hpp"
 
@@ -92,7 +93,8 @@ RC_GTEST_PROP(Routes, CarryEachPieceOnceToEachOtherHostThroughSlotsOfItsOwn, ())
   std::vector<Range> as_owners_see_it;
   std::vector<Range> as_relays_see_it;
   for (const auto& rank : layout.ranks) {
-    const auto routes = plan_routes(layout, rank.rank, buckets);
+    SlotAllocator allocator(layout);
+    const auto routes = plan_routes(layout, rank.rank, buckets, {}, allocator);
     std::vector<Range> slots;
     const auto note = [&](const Link& link, const Slot& own, std::vector<Range>& links) {
       RC_ASSERT(own.rank == rank.rank);
@@ -106,13 +108,63 @@ RC_GTEST_PROP(Routes, CarryEachPieceOnceToEachOtherHostThroughSlotsOfItsOwn, ())
     for (const auto& relay : routes.relayed) {
       reaching_host[rank.host_index].push_back(relay.range);
       note(relay.link, relay.link.weights, as_relays_see_it);
+      slots.push_back({relay.link.vacancy.offset, relay.link.vacancy.end()});
       if (relay.staging) slots.push_back({relay.staging->offset, relay.staging->end()});
     }
-    RC_ASSERT(tile(slots, routes.mailbox_floats));
+    RC_ASSERT(tile(slots, allocator.floats(rank.rank)));
   }
   RC_ASSERT(std::ranges::is_permutation(as_owners_see_it, as_relays_see_it));
   for (const auto& rank : layout.ranks) {
     if (rank.role == Role::worker) RC_ASSERT(tile(reaching_host[rank.host_index], weights));
+  }
+}
+
+struct Load {
+  std::int64_t messages = 0;  // that the rank sends in a step
+  std::int64_t floats_sent = 0;
+  std::int64_t mailbox_floats = 0;
+};
+
+/// Of rank 0, with one rank on each host.
+Load load_of(int ranks, int servers, std::int64_t weights) {
+  std::vector<RankInfo> hosts(ranks);
+  for (int rank = 0; rank < ranks; ++rank) hosts[rank].host_index = rank;
+  const auto layout = layout_of(hosts, servers);
+  const TableSettings settings;
+  const auto buckets = stripe(weights, layout.count(owning_role(layout)), settings.smallest_bucket,
+                              largest_bucket(layout, settings.wire));
+  SlotAllocator slots(layout);
+  const auto routes = plan_routes(layout, 0, buckets, settings.wire, slots);
+  Load load{.mailbox_floats = slots.floats(0)};
+  for (const auto& links : routes.owned) {
+    for (const Link& link : links) {
+      load.messages += link.has_next_turn() ? 2 : 1;
+      load.floats_sent += link.weights.size;
+    }
+  }
+  for (const Relay& relay : routes.relayed) {
+    ++load.messages;
+    load.floats_sent += relay.link.gradients.size;
+  }
+  return load;
+}
+
+constexpr std::int64_t kResNet50Weights = 25'557'032;
+
+// A reduce-scatter and an all-gather need 2 (n - 1) / n times the model from each rank, and a message to each other.
+TEST(Routes, AllreduceSendsNoMoreThanItMustFromTwoToSixtyFourHosts) {
+  for (const int ranks : {2, 4, 8, 16, 32, 64}) {
+    const Load load = load_of(ranks, 0, kResNet50Weights);
+    const double needed = 2.0 * kResNet50Weights * (ranks - 1) / ranks;
+    EXPECT_NEAR(load.floats_sent, needed, needed / 1000) << ranks;
+    EXPECT_LE(load.mailbox_floats, 1.001 * needed) << ranks;
+    EXPECT_LE(load.messages, (ranks - 1) * load_of(2, 0, kResNet50Weights).messages) << ranks;
+  }
+}
+
+TEST(Routes, AServersInboxIsBoundedHoweverManyWorkersThereAre) {
+  for (const int ranks : {2, 4, 8, 16, 32, 64, 256}) {
+    EXPECT_LE(load_of(ranks, 1, kResNet50Weights).mailbox_floats, 1.001 * WireSettings{}.inbox_floats) << ranks;
   }
 }
 

@@ -8,6 +8,11 @@
 
 namespace windlass {
 
+/// Within these limits, and with at least 16 inputs, a dense layer's gradient always goes to a GradientSink if there is
+/// one, and each element is summed in the order of the samples, however the rows are shared out.
+inline constexpr std::int64_t kMostThinRows = 512;
+inline constexpr std::int64_t kWidestDenseLayer = std::int64_t{1} << 20;
+
 enum class ConvolutionMethod : std::uint8_t { onednn, direct, winograd_2, winograd_4 };
 
 /// A cost model picks each convolution's method, unless a test or benchmark has one that it prefers where it applies.

@@ -3,17 +3,17 @@
 #include <algorithm>
 #include <memory>
 
+#include "backend/cpu/cpu_backend.hpp"
 #include "backend/cpu/prefetcher.hpp"
 #include "backend/cpu/product.hpp"
 #include "backend/cpu/transpose.hpp"
 #include "backend/maths.hpp"
+#include "graph/factors.hpp"
 
 namespace windlass::cpu {
 namespace {
 
 constexpr std::int64_t kFloat = sizeof(float);
-constexpr std::int64_t kThickestBatch = 512;
-constexpr std::int64_t kWidest = std::int64_t{1} << 20;  // row tables hold 32-bit offsets
 
 /// Calls `move(column, packed column, count)` for the stretches of a panel, which are two if its last vector overlaps.
 template <typename Move>
@@ -157,27 +157,13 @@ class ThinProduct {
   std::vector<std::int32_t> result_rows_;
 };
 
-/// Whether the node's output is a gradient that nothing reads, of weights that nothing reads from here on.
-bool writes_final_gradient(const Site& site) {
-  const Tensor& gradient = site.output();
-  if (gradient.storage != Storage::gradients) return false;
-  const auto is_concerned = [&](TensorId id) {
-    const Tensor& tensor = site.graph[id];
-    return (tensor.storage == Storage::weights || tensor.storage == Storage::gradients) &&
-           tensor.offset == gradient.offset;
-  };
-  return std::none_of(&site.node, std::to_address(site.graph.nodes.end()), [&](const Node& node) {
-    return std::ranges::any_of(node.inputs, [&](TensorId id) { return id != kAbsent && is_concerned(id); });
-  });
-}
-
 /// y = a^T b for two thin matrices: a weight gradient. Where the run takes gradients as they appear, each few rows are
 /// handed over from cache and never written to the arena.
 class OuterProduct {
  public:
   explicit OuterProduct(const Site& site)
       : node_(site.node),
-        final_gradient_(writes_final_gradient(site)),
+        final_gradient_(is_final_outer_product(site.graph, site.node)),
         result_(site.output()),
         batch_(site.input(0).shape[0]),
         height_(result_.shape[0]),
@@ -269,7 +255,7 @@ std::optional<Kernel> dense_kernel(const Site& site) {
   const Shape& y = site.output().shape;
   if (y.size() != 2) return std::nullopt;
   const auto [batch, other] = std::pair(site.input(0).shape[0], site.input(0).shape[1]);
-  if (batch > kThickestBatch || std::max(other, y[1]) > kWidest) return std::nullopt;
+  if (batch > kMostThinRows || std::max(other, y[1]) > kWidestDenseLayer) return std::nullopt;
   const int lanes = multiplier().lanes;
   if (!matmul.transpose_a && batch >= lanes) {
     const auto driver = std::make_shared<const ThinProduct>(site);

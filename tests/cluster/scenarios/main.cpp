@@ -14,6 +14,10 @@ int main(int argc, char** argv) {
       if (arguments[0] == "check") {
         scenarios::check_collectives(cluster);
         scenarios::check_training(cluster);
+      } else if (arguments[0] == "large-values") {
+        scenarios::check_large_values_as_bf16(cluster);
+      } else if (arguments[0] == "large-model") {
+        scenarios::check_over_two_gibibytes(cluster);
       } else {
         scenarios::commit_fault(cluster, arguments[0]);
       }

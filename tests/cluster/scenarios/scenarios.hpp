@@ -14,6 +14,8 @@ inline void require(bool holds, const std::string& what) {
 /// Each checks itself on every rank, and prints a line from one.
 void check_collectives(Cluster& cluster);
 void check_training(Cluster& cluster);
+void check_large_values_as_bf16(Cluster& cluster);
+void check_over_two_gibibytes(Cluster& cluster);
 
 /// Goes wrong in the way named, on the last rank unless the name says otherwise.
 void commit_fault(Cluster& cluster, const std::string& fault);

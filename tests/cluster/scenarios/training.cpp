@@ -20,6 +20,7 @@ struct Case {
   UpdateRule rule = UpdateRule::sgd;
   std::optional<float> clip_norm;
   bool last_worker_idle = false;  // it has no samples, and never touches its gradients
+  WireSettings wire;
 };
 
 std::vector<Case> all_cases() {
@@ -32,6 +33,10 @@ std::vector<Case> all_cases() {
                           {300007, 1 << 15, 2, UpdateRule::sgd, {}, true}};
   for (const auto rule : testing::kAllRules) cases.push_back({3001, 512, 4, rule});
   cases.push_back({3001, 512, 4, UpdateRule::adam, 0.5F});
+  for (const auto clip : {std::optional<float>(), std::optional(0.5F)}) {
+    cases.push_back({3001, 64, 4, UpdateRule::sgd, clip, false, {.inbox_floats = 100}});
+    cases.push_back({3001, 64, 4, UpdateRule::sgd, clip, false, {.bf16 = true, .inbox_floats = clip ? 100 : 100'000}});
+  }
   return cases;
 }
 
@@ -45,7 +50,8 @@ ExchangeSettings settings_of(const Case& test) {
                     .delta = 1e-3F,
                     .weight_decay = 0.01F,
                     .clip_norm = test.clip_norm},
-      .smallest_bucket = test.smallest_bucket};
+      .smallest_bucket = test.smallest_bucket,
+      .wire = test.wire};
 }
 
 void initialize(std::span<float> weights) {
@@ -117,7 +123,8 @@ void check_training(Cluster& cluster) {
     cluster.peers().agree(hash_of(exchange->weights()), "the last replica in " + name);
     if (worker != 0) continue;
     const double error = error_against_model(test, busy_workers, exchange->weights());
-    require(error < 1e-4, fmt::format("{} is {} from the sequential model", name, error));
+    require(error < (test.wire.bf16 && cluster.layout().host_count() > 1 ? 1e-2 : 1e-4),
+            fmt::format("{} is {} from the sequential model", name, error));
     digest = RandomKey{digest}.draw(hash_of(exchange->weights()));
   }
   if (works && worker == 0) {

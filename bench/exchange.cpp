@@ -1,0 +1,94 @@
+// mpirun -n 2 bench_exchange [KIB...]: times one step of the exchange, which sums the gradients AND applies SGD with
+// momentum, beside MPI_Allreduce, which only sums. Both start from freshly written gradients, and take turns.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "base/pages.hpp"
+#include "cluster/runtime.hpp"
+#include "sync/exchange.hpp"
+
+namespace windlass {
+namespace {
+
+constexpr float kMomentum = 0.5F;
+constexpr int kWarmUpSteps = 3;
+
+double median(std::vector<double> values) {
+  values.erase(values.begin(), values.begin() + kWarmUpSteps);
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+void require_all(std::span<const float> values, double expected, const char* what) {
+  if (!std::ranges::all_of(values,
+                           [&](float value) { return std::abs(value - expected) <= 1e-4 * std::abs(expected); })) {
+    throw std::runtime_error(fmt::format("{} gave a wrong result", what));
+  }
+}
+
+void compare(Cluster& cluster, std::int64_t kib) {
+  const std::int64_t count = kib * 256;
+  const int ranks = cluster.everyone().size();
+  const bool one_host = cluster.layout().host_count() == 1;
+  const int steps =
+      kWarmUpSteps + static_cast<int>(std::clamp<std::int64_t>((one_host ? 1 << 21 : 1 << 17) / kib, 3, 500));
+  Mpi& mpi = cluster.everyone().runtime().mpi();
+  const auto timed = [&](std::span<float> gradients, const auto& work) {
+    std::ranges::fill(gradients, static_cast<float>(cluster.self().rank + 1));
+    mpi.call("MPI_Barrier", [] { return MPI_Barrier(MPI_COMM_WORLD); });
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
+
+  ExchangeSettings settings;
+  settings.weight_count = count;
+  settings.optimizer = {.schedule = {.base_rate = 1}, .momentum = kMomentum};
+  const auto exchange = make_exchange(cluster, settings, [](std::span<float>) {});
+  const Pages plain(count * sizeof(float));
+  const auto allreduce = [&] {
+    return MPI_Allreduce(MPI_IN_PLACE, plain.as().data(), mpi_count(count), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+  };
+  const double sum = ranks * (ranks + 1) / 2.0;
+  double history = 0;
+  double weight = 0;
+  std::vector<double> ours;
+  std::vector<double> theirs;
+  for (int step = 0; step < steps; ++step) {
+    ours.push_back(timed(exchange->gradients(), [&] { exchange->finish_step(); }));
+    theirs.push_back(timed(plain.as<float>(), [&] { mpi.call("MPI_Allreduce", allreduce); }));
+    weight -= history = kMomentum * history + sum;
+  }
+  exchange->finish();
+  require_all(exchange->weights(), weight, "the exchange");
+  require_all(plain.as<float>(), sum, "MPI_Allreduce");
+
+  if (cluster.self().rank != 0) return;
+  const int hosts = cluster.layout().host_count();
+  const double bits_each_way = 2.0 * 32 * static_cast<double>(count) * (hosts - 1) / hosts;
+  fmt::print("{:>10} {:>14.1f} {:>14.1f} {:>7.2f} {:>16.0f}\n", kib, 1e6 * median(ours), 1e6 * median(theirs),
+             median(theirs) / median(ours), bits_each_way / median(ours) / 1e6);
+}
+
+}  // namespace
+}  // namespace windlass
+
+int main(int argc, char** argv) {
+  return windlass::run_ranks([&](windlass::Cluster& cluster) {
+    if (cluster.everyone().size() < 2) throw std::runtime_error("start this with mpirun, on two ranks or more");
+    std::vector<std::string> sizes(argv + 1, argv + argc);
+    if (sizes.empty()) sizes = {"4", "16", "64", "256", "1024", "4096", "16384", "65536", "262144"};
+    if (cluster.self().rank == 0) {
+      fmt::print("{:>10} {:>14} {:>14} {:>7} {:>16}\n", "KiB", "Windlass, us", "MPI, us", "ratio", "Mbit/s each way");
+    }
+    for (const auto& size : sizes) windlass::compare(cluster, std::stoll(size));
+    return 0;
+  });
+}

@@ -1,0 +1,51 @@
+#include "train/factored_layers.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "backend/cpu/cpu_backend.hpp"
+#include "graph/factors.hpp"
+
+namespace windlass {
+
+std::vector<FactoredMatrix> choose_factored(const Plan& plan, std::int64_t plan_batch, const JobLayout& layout,
+                                            std::int64_t global_batch) {
+  std::vector<FactoredMatrix> chosen;
+  if (layout.host_count() == 1 || global_batch > kMostThinRows) return chosen;
+  const Graph& graph = plan.graph;
+  for (const Node& node : graph.nodes) {
+    if (!is_final_outer_product(graph, node) || graph[node.input(0)].shape[0] != plan_batch) continue;
+    const Tensor& gradient = graph[node.output(0)];
+    const FactoredMatrix matrix{gradient.offset, gradient.shape[0], gradient.shape[1]};
+    if (matrix.width < 16 || std::max(matrix.height, matrix.width) > kWidestDenseLayer) continue;
+    // A host receives all factors but its own; or the gradient and the weights, each but for its own share.
+    if (global_batch * (matrix.height + matrix.width) < gradient.count()) chosen.push_back(matrix);
+  }
+  std::ranges::sort(chosen, {}, &FactoredMatrix::offset);
+  return chosen;
+}
+
+FactoredLayers::FactoredLayers(const WireSettings& wire, FactorTable& table, Backend& backend,
+                               std::span<float> gradients)
+    : wire_(wire), table_(table) {
+  for (std::size_t i = 0; i < wire.factored.size(); ++i) {
+    const auto [offset, height, width] = wire.factored[i];
+    const Range rows = table.rows_to_update(i);
+    products_.push_back(
+        rows.empty() ? nullptr : backend.compile(plan_factor_product(wire.global_batch, height, width, rows, offset)));
+  }
+  table.set_multiply([this, gradients](std::size_t matrix, const FactorTable::Factors& all, GradientSink& sink) {
+    const std::array<const void*, 2> feeds{all.left.data(), all.right.data()};
+    products_[matrix]->run({.feeds = feeds, .arenas = {.gradients = gradients}, .sink = &sink});
+  });
+}
+
+void FactoredLayers::take(Program& program, std::size_t first_result, std::int64_t first_row) const {
+  for (std::size_t i = 0; i < wire_.factored.size(); ++i) {
+    const auto [left, right] = table_.own_factors(i);
+    std::ranges::copy(program.result(first_result + 2 * i), left.begin() + first_row * wire_.factored[i].height);
+    std::ranges::copy(program.result(first_result + 2 * i + 1), right.begin() + first_row * wire_.factored[i].width);
+  }
+}
+
+}  // namespace windlass

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "backend/backend.hpp"
+#include "cluster/layout.hpp"
+#include "ps/factor_table.hpp"
+
+namespace windlass {
+
+/// The dense layers whose factors take under half the bytes of their gradients and weights, in an allreduce over this
+/// layout on CPUs. `plan` is for training on `plan_batch` samples.
+std::vector<FactoredMatrix> choose_factored(const Plan& plan, std::int64_t plan_batch, const JobLayout& layout,
+                                            std::int64_t global_batch);
+
+/// A worker's part in exchanging factors: it hands over its own, and multiplies everyone's.
+class FactoredLayers {
+ public:
+  /// Everything that it is given must outlive it.
+  FactoredLayers(const WireSettings& wire, FactorTable& table, Backend& backend, std::span<float> gradients);
+
+  /// After a run on the worker's samples from `first_row` on, whose results from `first_result` on are the factors.
+  void take(Program& program, std::size_t first_result, std::int64_t first_row) const;
+
+ private:
+  const WireSettings& wire_;
+  FactorTable& table_;
+  std::vector<std::unique_ptr<Program>> products_;
+};
+
+}  // namespace windlass
