@@ -40,6 +40,8 @@ void Cluster::together(const std::function<void()>& stage) {
 
 void Cluster::patiently(const std::function<void()>& work) { runtime_->patiently(work); }
 
+void Cluster::show_progress() { runtime_->show_progress(); }
+
 void Cluster::wait(const std::function<bool()>& done, std::string_view what) { runtime_->wait(done, what); }
 
 void Cluster::poll(const std::function<bool()>& done, std::string_view what) { runtime_->poll(done, what); }

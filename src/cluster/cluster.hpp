@@ -48,6 +48,9 @@ class Cluster {
   /// this process lives and is not itself waiting.
   void patiently(const std::function<void()>& work);
 
+  /// Starts every rank's deadline afresh, soon. For work that advances for long without a word to any other rank.
+  void show_progress();
+
   /// Returns once another rank has made `done` true, giving up the core meanwhile, or ends the job at the deadline.
   void wait(const std::function<bool()>& done, std::string_view what);
 

@@ -13,6 +13,8 @@ namespace {
 // Keeps counts within MPI's, and gives each part of a long transfer a deadline of its own.
 constexpr std::size_t kMostBytesAtOnce = std::size_t{1} << 26U;
 
+constexpr int kPostTag = 1;
+
 template <typename Byte, typename Transfer>
 void in_parts(std::span<Byte> bytes, const Transfer& transfer) {
   do {
@@ -42,27 +44,48 @@ Group::Group(Runtime& runtime, std::vector<int> ranks)
   if (size() > 1) communicator_ = &runtime.keep(std::move(communicator));
 }
 
-void Group::send(std::span<const std::byte> bytes, int member, std::string_view what) const {
+void Group::send(std::span<const std::byte> bytes, int member, std::string_view what, int tag) const {
   in_parts(bytes, [&](std::span<const std::byte> part) {
     MPI_Request request{};
     runtime_->mpi().call("MPI_Isend", [&] {
-      return MPI_Isend(part.data(), mpi_count(part.size()), MPI_BYTE, member, 0, communicator_->get(), &request);
+      return MPI_Isend(part.data(), mpi_count(part.size()), MPI_BYTE, member, tag, communicator_->get(), &request);
     });
     runtime_->wake(ranks_[member]);
     runtime_->wait(request, what, ranks_[member]);
   });
 }
 
-void Group::receive(std::span<std::byte> bytes, int member, std::string_view what) const {
+void Group::receive(std::span<std::byte> bytes, int member, std::string_view what, int tag) const {
   constexpr std::size_t kSentWithoutWaiting = 128;
   in_parts(bytes, [&](std::span<std::byte> part) {
     MPI_Request request{};
     runtime_->mpi().call("MPI_Irecv", [&] {
-      return MPI_Irecv(part.data(), mpi_count(part.size()), MPI_BYTE, member, 0, communicator_->get(), &request);
+      return MPI_Irecv(part.data(), mpi_count(part.size()), MPI_BYTE, member, tag, communicator_->get(), &request);
     });
     runtime_->wait(request, what, ranks_[member]);
     if (part.size() > kSentWithoutWaiting) runtime_->wake(ranks_[member]);
   });
+}
+
+void Group::post(std::span<const std::byte> bytes, int member, std::string_view what) const {
+  send(bytes, member, what, kPostTag);
+}
+
+void Group::collect(std::span<std::byte> bytes, int member, std::string_view what) const {
+  receive(bytes, member, what, kPostTag);
+}
+
+int Group::wait_for_post(std::string_view what) const {
+  MPI_Status status{};
+  const auto probe = [&] {
+    int found = 0;
+    runtime_->mpi().call("MPI_Iprobe",
+                         [&] { return MPI_Iprobe(MPI_ANY_SOURCE, kPostTag, communicator_->get(), &found, &status); });
+    return found != 0;
+  };
+  // A probe may take a message in and leave it to the next to say so, and a nap must not come between the two.
+  runtime_->wait([&] { return probe() || probe(); }, what);
+  return status.MPI_SOURCE;
 }
 
 void Group::broadcast(std::span<std::byte> bytes, int root, std::string_view what) const {

@@ -48,14 +48,22 @@ class Group {
   /// Refuses on every member, naming `what` ("the net") and a rank that differs, unless all give one fingerprint.
   void agree(std::uint64_t fingerprint, std::string_view what) const;
 
+  /// Not collective: messages from one member to another, which arrive in order and never mix with collectives.
+  /// A long one is sent only as it is collected, into a buffer of the same size.
+  void post(std::span<const std::byte> bytes, int member, std::string_view what) const;
+  void collect(std::span<std::byte> bytes, int member, std::string_view what) const;
+
+  /// Returns a member whose post is there to collect.
+  int wait_for_post(std::string_view what) const;
+
   Runtime& runtime() const { return *runtime_; }
   const Communicator& communicator() const { return *communicator_; }
 
  private:
   template <typename T>
   void sum_over_tree(std::span<T> values, std::string_view what) const;
-  void send(std::span<const std::byte> bytes, int member, std::string_view what) const;
-  void receive(std::span<std::byte> bytes, int member, std::string_view what) const;
+  void send(std::span<const std::byte> bytes, int member, std::string_view what, int tag = 0) const;
+  void receive(std::span<std::byte> bytes, int member, std::string_view what, int tag = 0) const;
 
   Runtime* runtime_;
   std::vector<int> ranks_;

@@ -84,7 +84,9 @@ void Messenger::handle(Kind kind, int sender) {
 void Messenger::send_pulses() {
   const auto now = Clock::now();
   const Seconds interval = activity_.timeout.load() / 8;
-  if (activity_.patient > 0 && activity_.waiting == 0 && now - last_alive_ > interval) {
+  const bool lively = (activity_.patient > 0 && activity_.waiting == 0) || activity_.advances != advances_told_;
+  if (lively && now - last_alive_ > interval) {
+    advances_told_ = activity_.advances;
     last_alive_ = now;
     send(Kind::alive, 0);
   }

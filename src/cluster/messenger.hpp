@@ -18,6 +18,7 @@ struct Activity {
   std::atomic<Seconds> timeout;
   std::atomic<int> waiting = 0;  // depths of nested calls
   std::atomic<int> patient = 0;
+  std::atomic<std::uint64_t> advances = 0;
 };
 
 /// A thread that speaks for this rank while the main thread computes: it keeps transfers moving, tells the job that
@@ -67,6 +68,7 @@ class Messenger {
   std::atomic<bool> has_pump_ = false;
   TrafficSensor traffic_;
   std::atomic<std::uint64_t> pulses_ = 0;
+  std::uint64_t advances_told_ = 0;
   bool pulse_owed_ = false;
   Clock::time_point last_alive_;
   Clock::time_point last_pulse_;

@@ -60,6 +60,7 @@ class Runtime {
   void meet(std::string_view what);
 
   void patiently(const std::function<void()>& work);
+  void show_progress() { ++activity_.advances; }
 
   /// Collective. Returns if `stage` succeeded on all ranks; otherwise prints one error, and throws JobStopped or
   /// aborts.

@@ -83,9 +83,9 @@ int history_count(UpdateRule rule) {
 
 }  // namespace
 
-StepScalars step_scalars(const OptimizerSettings& settings, std::int64_t step) {
+StepScalars step_scalars(const OptimizerSettings& settings, std::int64_t step, std::int64_t updates) {
   const bool adam = settings.rule == UpdateRule::adam;
-  const double correction = adam ? rules::Adam::bias_correction(settings.momentum, settings.momentum2, step) : 1;
+  const double correction = adam ? rules::Adam::bias_correction(settings.momentum, settings.momentum2, updates) : 1;
   return {.rate = static_cast<float>(learning_rate(settings.schedule, step) * correction),
           .l2_decay = settings.l1_decay ? 0 : settings.weight_decay,
           .l1_decay = settings.l1_decay ? settings.weight_decay : 0,

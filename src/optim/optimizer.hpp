@@ -13,8 +13,12 @@
 
 namespace windlass {
 
-/// The scalars of step `step`, counted from 0, with no clipping.
-StepScalars step_scalars(const OptimizerSettings& settings, std::int64_t step);
+/// The scalars of step `step`, counted from 0, with no clipping, for a history that has seen `updates` before.
+StepScalars step_scalars(const OptimizerSettings& settings, std::int64_t step, std::int64_t updates);
+
+inline StepScalars step_scalars(const OptimizerSettings& settings, std::int64_t step) {
+  return step_scalars(settings, step, step);
+}
 
 /// Updates one range of the weight arena on the host, and holds that range's history.
 class Optimizer {

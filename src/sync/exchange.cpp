@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "ps/dense_table.hpp"
+#include "sync/relaxed_exchange.hpp"
 
 namespace windlass {
 namespace {
@@ -115,9 +116,11 @@ void broadcast_settings(const Group& group, int root, ExchangeSettings& settings
 
 std::unique_ptr<Exchange> make_exchange(Cluster& cluster, ExchangeSettings settings, const Initializer& initialize,
                                         SyncRule rule) {
-  expect(rule.exact(), "the rule has an exchange");
-  if (cluster.everyone().size() == 1) return std::make_unique<LoneExchange>(settings, initialize);
-  broadcast_settings(cluster.everyone(), cluster.layout().count(Role::server), settings);
+  if (cluster.everyone().size() == 1 && rule.exact()) return std::make_unique<LoneExchange>(settings, initialize);
+  const int first_worker = cluster.layout().count(Role::server);
+  broadcast_settings(cluster.everyone(), first_worker, settings);
+  cluster.everyone().broadcast(std::as_writable_bytes(std::span(&rule, 1)), first_worker, "the synchronisation rule");
+  if (!rule.exact()) return make_relaxed_exchange(cluster, settings, initialize, rule);
   return std::make_unique<LockstepExchange>(cluster, settings, initialize);
 }
 
