@@ -37,6 +37,19 @@ TEST_F(AcrossHosts, AModelOfOverTwoGibibytesCrossesWhole) {
   expect_checks_pass(Hosts({.shm_size = "10g"}).on_ranks({1, 1}, scenario("large-model", {1})), 1);
 }
 
+TEST_F(AcrossHosts, EveryModeFollowsItsRule) {
+  expect_checks_pass(Hosts().on_ranks({2, 3}, scenario("modes", {0, 1, 3})), 3);
+}
+
+// Open MPI issue 7631: a pull can wait for ever on a target that is not inside MPI.
+TEST_F(AcrossHosts, APullFromABusyServerEndsOrNamesIt) {
+  const Hosts hosts;
+  const auto outcome = run(hosts.on_ranks({1, 2}, scenario("busy-server", {1})));
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  expect_one_error(hosts.on_ranks({1, 2}, scenario("stuck-server", {1})), 1,
+                   "rank [12] .worker . on host1.: gave up after .* rank 0 .server 0 on host0. is still busy");
+}
+
 TEST_F(AcrossHosts, AnErrorInMidTransferEndsTheJobCleanly) {
   expect_one_error(Hosts({.rate = "1gbit"}).on_ranks({1, 1}, scenario("refuse-on-all-mid-transfer", {0})), 2,
                    "bad record");

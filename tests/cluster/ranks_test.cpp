@@ -22,6 +22,13 @@ TEST(Exchange, MatchesTheModelOnThreeRanksAndRepeatsBitForBit) {
 
 TEST(Exchange, MatchesTheModelOnSevenRanks) { expect_checks_pass(on_ranks(7, scenario("check", {0, 1, 2, 3})), 4); }
 
+// The "modes" scenario runs every other rule under random delays, and replays what the workers saw in a sequential
+// model: each pull must be one version within the bound, and each push applied once or counted as discarded.
+
+TEST(Modes, FollowTheirRulesOnOneRank) { expect_checks_pass(scenario("modes", {0}), 1); }
+
+TEST(Modes, FollowTheirRulesOnFiveRanks) { expect_checks_pass(on_ranks(5, scenario("modes", {0, 1, 2, 4})), 4); }
+
 TEST(Layouts, OneWithoutWorkersIsRefused) {
   expect_one_error(on_ranks(2, scenario("check", {2})), 2, "--servers 2 leaves no worker among 2 ranks");
   expect_one_error(scenario("check", {1}), 2, "--servers 1 leaves no worker among 1 rank:");
@@ -45,6 +52,10 @@ TEST(Errors, OneBeforeACollectiveLeavesNoRankWaiting) {
 
 TEST(Errors, SeveralInMidRunAbortWithOneMessage) {
   expect_one_error(on_ranks(4, scenario("refuse-in-training", {1})), 2, "rank [23] .worker [12] on .*: bad record");
+}
+
+TEST(Errors, OneOnAServerInMidRunNamesItsRoleAndHost) {
+  expect_one_error(on_ranks(4, scenario("throw-on-server", {2})), 1, "rank 0 .server 0 on .+.: disk on fire");
 }
 
 TEST(Deadlines, NameAFrozenWorker) {

@@ -32,6 +32,31 @@ void long_pause(Cluster& cluster, bool pausing) {
   require(std::clock() - cpu_before < CLOCKS_PER_SEC, "a rank that waits gives up its core");
 }
 
+/// Eight steps of asp under a short deadline. Server 0 meets `mishap` after its second update, outside MPI.
+void serve_with(Cluster& cluster, std::chrono::milliseconds step_time, const std::function<void()>& mishap) {
+  const auto exchange = make_exchange(cluster, {.weight_count = 1000}, [](std::span<float>) {},
+                                      {.mode = SyncMode::asp, .push_every = step_time > 0ms ? 8 : 1});
+  int updates = 0;
+  exchange->observe([&](std::string_view phase, auto /*start*/, auto /*end*/) {
+    if (cluster.self().rank == 0 && phase == "update" && ++updates == 2) mishap();
+  });
+  cluster.set_timeout(2s);
+  if (cluster.self().role == Role::worker) {
+    for (exchange->rest_at(8); exchange->steps_done() < 8; exchange->finish_step()) {
+      std::this_thread::sleep_for(step_time);
+    }
+  }
+  exchange->finish();
+  cluster.set_timeout(1min);
+}
+
+/// First the server waits past the deadline for local steps, and then the workers for their pull.
+void busy_server(Cluster& cluster) {
+  const auto cpu_before = std::clock();
+  serve_with(cluster, 320ms, [&] { cluster.patiently([] { std::this_thread::sleep_for(2500ms); }); });
+  require(std::clock() - cpu_before < CLOCKS_PER_SEC, "a rank that waits gives up its core");
+}
+
 }  // namespace
 
 void commit_fault(Cluster& cluster, const std::string& fault) {
@@ -65,6 +90,9 @@ void commit_fault(Cluster& cluster, const std::string& fault) {
   if (fault == "freeze-server") in_training(cluster.self().rank == 0, [] { std::raise(SIGSTOP); });
   if (fault == "dawdle") in_training(last, [] { std::this_thread::sleep_for(1min); });
   if (fault == "long-pause") long_pause(cluster, last);
+  if (fault == "busy-server") busy_server(cluster);
+  if (fault == "stuck-server") serve_with(cluster, 0ms, [] { std::this_thread::sleep_for(1min); });
+  if (fault == "throw-on-server") serve_with(cluster, 0ms, [] { throw std::runtime_error("disk on fire"); });
   if (fault == "big-model") train_with(cluster, 1 << 24, [] {});
 }
 

@@ -18,6 +18,8 @@ int main(int argc, char** argv) {
         scenarios::check_large_values_as_bf16(cluster);
       } else if (arguments[0] == "large-model") {
         scenarios::check_over_two_gibibytes(cluster);
+      } else if (arguments[0] == "modes") {
+        scenarios::check_modes(cluster);
       } else {
         scenarios::commit_fault(cluster, arguments[0]);
       }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <string_view>
 #include <thread>
 
 #include "base/random.hpp"
@@ -64,10 +63,6 @@ double gradient_of(RandomKey key, std::int64_t index, double weight) {
 }
 
 RandomKey key_of(int worker, int step) { return RandomKey{}.fork(worker).fork(step); }
-
-std::uint64_t hash_of(std::span<const float> values) {
-  return std::hash<std::string_view>{}({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
-}
 
 /// Finishes the arena from its end in uneven stretches, at a pace that differs from run to run.
 void backward(Exchange& exchange, RandomKey key, bool idle) {
