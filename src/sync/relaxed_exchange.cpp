@@ -39,7 +39,8 @@ TableSettings table_of_steps(const ExchangeSettings& settings, const SyncRule& r
   return {
       .weight_count = settings.weight_count,
       .optimizer = {.rule = UpdateRule::nesterov, .schedule = {.base_rate = outer.rate}, .momentum = outer.momentum},
-      .smallest_bucket = settings.smallest_bucket};
+      .smallest_bucket = settings.smallest_bucket,
+      .wire = {.bf16 = settings.wire.bf16, .inbox_floats = settings.wire.inbox_floats}};
 }
 
 /// Local steps in lockstep, with or without servers.
@@ -67,7 +68,13 @@ class LocalStepsExchange final : public Exchange {
 
   std::map<std::string, double> seconds() const override { return table_.timer().seconds(); }
   void observe(const PhaseTimer::Observer& observer) override { table_.timer().observe(observer); }
-  ExchangeStatistics statistics() const override { return statistics_; }
+
+  ExchangeStatistics statistics() const override {
+    ExchangeStatistics counts = statistics_;
+    counts.bytes_sent = table_.bytes_sent();
+    counts.messages_sent = table_.messages_sent();
+    return counts;
+  }
 
  private:
   std::int64_t end_step() override {
@@ -180,6 +187,7 @@ std::unique_ptr<Exchange> make_relaxed_exchange(Cluster& cluster, const Exchange
                                                 const Initializer& initialize, const SyncRule& rule) {
   expect(rule.steps_per_push() > 0, "a push holds a step");
   if (rule.lockstep()) return std::make_unique<LocalStepsExchange>(cluster, settings, initialize, rule);
+  if (settings.wire.bf16) refuse("bf16 on the wire needs workers in lockstep, which {} has not", to_string(rule));
   if (const int workers = cluster.layout().count(Role::worker); rule.global_batch > 0 && rule.global_batch < workers) {
     refuse(
         "a global batch of {} leaves some of the {} workers without samples, and their empty pushes would count as "
