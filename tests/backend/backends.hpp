@@ -17,6 +17,12 @@ class EveryBackend : public ::testing::TestWithParam<std::string> {
 
   Backend& backend() { return *backend_; }
 
+  /// Another of the same kind, or null if it is a GPU that is not there.
+  static std::unique_ptr<Backend> make_backend();
+
+  /// A wrong request to cuDNN looks like one that it declines, and our own kernels would then pass the test for it.
+  void expect_no_fallback_kernels();
+
  private:
   std::unique_ptr<Backend> backend_;
 };

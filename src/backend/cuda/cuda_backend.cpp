@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <functional>
+#include <map>
 #include <vector>
 
 #include "backend/cuda/executable.hpp"
@@ -26,7 +27,6 @@ struct Stage {
   std::size_t end = 0;
   Range gradients;
   std::unique_ptr<Event> downloaded;
-  Replay replay;
 };
 
 class StagedProgram final : public Program {
@@ -63,9 +63,8 @@ class StagedProgram final : public Program {
     upload(arguments);
     Device& device = gpu_.device();
     std::size_t begin = 0;
-    for (Stage& stage : stages_) {
-      stage.replay.run(device, [&] { executable_.queue(tensors_, begin, stage.end); });
-      begin = stage.end;
+    for (const Stage& stage : stages_) {
+      while (begin < stage.end) begin = run_until_the_host_is_needed(begin, stage.end, arguments);
       device.follow(Stream::transfer, Stream::compute);
       device.copy(Stream::transfer, pinned(gradients_) + stage.gradients.begin,
                   on_device(gradients_) + stage.gradients.begin, float_bytes(stage.gradients.size()));
@@ -100,6 +99,20 @@ class StagedProgram final : public Program {
       }
     }
     if (stages_.empty()) stages_.push_back({graph_.nodes.size(), {}, gpu_.device().make_event()});
+  }
+
+  /// Launches nodes from `begin` on as one graph, which ends at `end` or with a sum over the workers. Returns its end.
+  std::size_t run_until_the_host_is_needed(std::size_t begin, std::size_t end, const RunArguments& arguments) {
+    std::size_t last = begin;
+    while (last + 1 < end && !graph_.nodes[last].is<op::SumOverWorkers>()) ++last;
+    replays_[begin].run(gpu_.device(), [&] { executable_.queue(tensors_, begin, last + 1); });
+    if (const Node& node = graph_.nodes[last]; node.is<op::SumOverWorkers>()) {
+      std::vector<float> values(graph_[node.output(0)].count());
+      gpu_.download(std::as_writable_bytes(std::span(values)), tensors_[node.output(0)].data);
+      arguments.sum_over_workers(values);
+      gpu_.upload(tensors_[node.output(0)].data, std::as_bytes(std::span(values)));
+    }
+    return last + 1;
   }
 
   /// In pieces, so that one crosses the bus while the next is staged.
@@ -149,6 +162,7 @@ class StagedProgram final : public Program {
   Memory arenas_, pinned_arenas_, feeds_, pinned_feeds_, results_;
   std::vector<Array> tensors_;
   std::vector<Stage> stages_;
+  std::map<std::size_t, Replay> replays_;  // by first node
 };
 
 }  // namespace

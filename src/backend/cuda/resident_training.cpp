@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "graph/global_statistics.hpp"
 
 namespace windlass::cuda {
 
@@ -15,6 +16,7 @@ ResidentTraining::ResidentTraining(Gpu& gpu, TrainingSettings settings)
   for (const Range rows : settings_.micro_batches) {
     if (!executables_.contains(rows.size())) executables_.try_emplace(rows.size(), gpu, settings_.plan(rows.size()));
     const Executable& executable = executables_.at(rows.size());
+    expect(worker_sum_lengths(executable.plan().graph).empty(), "a step that needs the host's sums is not one graph");
     micro_batches_.push_back({rows, &executable, std::vector<std::int64_t>(executable.plan().graph.feeds.size())});
     result_count_ = executable.result_count();
   }
