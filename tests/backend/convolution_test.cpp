@@ -52,19 +52,32 @@ TEST_P(EveryBackend, ConvolutionWithReluAndTwoConsumers) {
                                     check.apply(op::Binary{}, {check.apply(op::Binary{}, {left, right}), x}));
 }
 
+TensorId normalised(OpCheck& check, TensorId x) {
+  const Shape channels{check.graph[x].shape[1]};
+  const TensorId plain = check.apply(op::BatchNorm{}, {x});
+  const TensorId scaled =
+      per_channel(check.graph, op::BinaryFunction::multiply, plain, check.variable(channels), "scale");
+  return per_channel(check.graph, op::BinaryFunction::add, scaled, check.variable(channels), "shift");
+}
+
 TEST_P(EveryBackend, ResidualBlockWithProjection) {
   OpCheck check;
-  const auto normalised = [&](TensorId x) {
-    const TensorId plain = check.apply(op::BatchNorm{}, {x});
-    const TensorId scaled =
-        per_channel(check.graph, op::BinaryFunction::multiply, plain, check.variable({12}), "scale");
-    return per_channel(check.graph, op::BinaryFunction::add, scaled, check.variable({12}), "shift");
-  };
   const TensorId x = check.channels_last({2, 6, 7, 7});
-  const TensorId inner = check.apply(op::Unary{}, {normalised(convolve(check, x, 12, square(3, 2, 1), false))});
-  const TensorId body = normalised(convolve(check, inner, 12, square(3, 1, 1), false));
-  const TensorId skip = normalised(convolve(check, x, 12, square(1, 2), false));
+  const TensorId inner = check.apply(op::Unary{}, {normalised(check, convolve(check, x, 12, square(3, 2, 1), false))});
+  const TensorId body = normalised(check, convolve(check, inner, 12, square(3, 1, 1), false));
+  const TensorId skip = normalised(check, convolve(check, x, 12, square(1, 2), false));
   check.expect_forward_and_backward(backend(), check.apply(op::Unary{}, {check.apply(op::Binary{}, {body, skip})}));
+}
+
+/// cuDNN normalises bf16 only in multiples of 8 channels, and adds only before a ReLU.
+TEST_P(EveryBackend, ResidualBlocksThatCudnnTakes) {
+  OpCheck check;
+  const auto layer = [&](TensorId x) { return normalised(check, convolve(check, x, 16, square(3, 1, 1), false)); };
+  const auto relu = [&](TensorId x) { return check.apply(op::Unary{}, {x}); };
+  TensorId y = layer(check.channels_last({2, 8, 5, 5}));
+  y = relu(check.apply(op::Binary{}, {layer(relu(layer(y))), y}));
+  check.expect_forward_and_backward(backend(), check.apply(op::Binary{}, {layer(y), y}));
+  expect_no_fallback_kernels();
 }
 
 TEST_P(EveryBackend, MatrixProductsOfAnyArrangement) {

@@ -147,6 +147,8 @@ TEST_P(EveryBackend, BatchNormWithEveryCombinationOfFusedSteps) {
 TEST_P(EveryBackend, BatchNormOfManyValuesFarFromZero) {
   OpCheck check;
   check.expect_forward_and_backward(backend(), check.apply(op::BatchNorm{}, {check.variable({5, 6, 45, 45}, 99, 101)}));
+  OpCheck for_cudnn;  // which declines 6 channels
+  for_cudnn.expect_forward(backend(), for_cudnn.apply(op::BatchNorm{}, {for_cudnn.variable({5, 8, 45, 45}, 99, 101)}));
 }
 
 TEST_P(EveryBackend, NormalisingByStoredStatistics) {

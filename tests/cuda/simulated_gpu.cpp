@@ -104,6 +104,7 @@ class SimulatedGpu final : public cuda::Device {
     return routine(request, request.bias || request.relu ? Libraries::all : Libraries::unfused);
   }
   std::optional<cuda::Routine> prepare(const cuda::Normalization& request) override {
+    if (request.addend && !request.relu) return std::nullopt;  // as cuDNN does
     return routine(request, request.addend || request.relu ? Libraries::all : Libraries::unfused);
   }
   std::optional<cuda::Routine> prepare(const cuda::MatrixProduct& request) override {

@@ -198,12 +198,21 @@ Launches lower(Site& site, const op::MatMul& matmul) {
 
 Launches lower(Site& site, const op::BatchNorm& norm) {
   NormSite n(site, 0, norm.epsilon);
-  n.request.addend = site.has_input(3);
-  n.request.relu = norm.relu;
-  if (const auto call = ask(site, n.request)) {
+  const auto normalize = [n](const Call& call) -> Launches {
     return [=](const Frame& f) {
-      (*call)(f, {f.input(0), f.input(1), f.output(1), f.output(2), f.output(), f.input(2), f.input(3)});
-      f.launch(RecoverVariance{n.channels, norm.epsilon, data_of<float>(f.output(2))});
+      call(f, {f.input(0), f.input(1), f.output(1), f.output(2), f.output(), f.input(2), f.input(3)});
+      f.launch(RecoverVariance{n.channels, n.request.epsilon, data_of<float>(f.output(2))});
+    };
+  };
+  Normalization fused = n.request;
+  fused.addend = site.has_input(3);
+  fused.relu = norm.relu;
+  if (const auto call = ask(site, fused)) return normalize(*call);
+  if (const auto call = ask(site, n.request)) {
+    return [=, plain = normalize(*call)](const Frame& f) {
+      plain(f);
+      if (f.input(3)) f.launch(dense_map(n.count, FunctionOfTwo<op::Binary>{}, f.output(), f.output(), f.input(3)));
+      if (norm.relu) f.launch(Epilogue{n.count, n.channels, f.output(), {}, true});
     };
   }
   note_fallback(site);
