@@ -120,7 +120,9 @@ def check_tests(program: str, pattern: str, session: Session, wrapper: tuple[str
 def check_memory_accesses(session: Session) -> str:
     if session.args.rehearse or not shutil.which("compute-sanitizer"):
         raise SkipError("it needs a GPU and compute-sanitizer")
-    return check_tests("backend_tests", "*cuda_bf16", session, ("compute-sanitizer", "--error-exitcode", "9"))
+    # The libraries probe with calls that may fail, and the module checks the status of its own.
+    sanitizer = ("compute-sanitizer", "--report-api-errors", "no", "--error-exitcode", "9")
+    return check_tests("backend_tests", "*cuda_bf16", session, sanitizer)
 
 
 def check_lenet(precision: str, session: Session) -> str:

@@ -15,4 +15,8 @@ if(TARGET windlass_cuda_module)
   add_dependencies(cuda_tests windlass_cuda_module)
   set_source_files_properties(module_test.cpp
     PROPERTIES COMPILE_DEFINITIONS WINDLASS_BUILT_MODULE="$<TARGET_FILE:windlass_cuda_module>")
+
+  # A program of its own, since it may load a stub in the driver's place.
+  windlass_test(cudnn SOURCES cudnn_test.cpp LIBRARIES windlass_cudnn ${CMAKE_DL_LIBS})
+  target_compile_definitions(cudnn_tests PRIVATE WINDLASS_DRIVER_STUB="${CUDA_cuda_driver_LIBRARY}")
 endif()

@@ -31,20 +31,24 @@ endif()
 set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 enable_language(CUDA)
 
-add_library(windlass_cuda_module MODULE cublas.cpp cuda_device.cpp cudnn.cpp kernels.cu nccl.cpp)
+# Apart, so that a test can link it too. It only describes graphs, and optimising it takes minutes.
+add_library(windlass_cudnn OBJECT cudnn.cpp)
+set_target_properties(windlass_cudnn PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_include_directories(windlass_cudnn PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(windlass_cudnn SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR} PRIVATE ${CUDNN_FRONTEND_INCLUDE_DIR})
+target_compile_definitions(windlass_cudnn PRIVATE CUDNN_FRONTEND_SKIP_JSON_LIB CUDNN_WARN_DEPRECATED)
+target_compile_options(windlass_cudnn PRIVATE -Og)
+target_link_libraries(windlass_cudnn PUBLIC CUDA::cudart_static ${CUDNN_LIBRARY})
+
+add_library(windlass_cuda_module MODULE cublas.cpp cuda_device.cpp kernels.cu nccl.cpp)
 set_target_properties(windlass_cuda_module PROPERTIES
   OUTPUT_NAME windlass_cuda INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON
   CUDA_STANDARD 20 CUDA_EXTENSIONS OFF CUDA_RUNTIME_LIBRARY None
   CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
-target_include_directories(windlass_cuda_module PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(windlass_cuda_module SYSTEM PRIVATE
-  ${CUDNN_FRONTEND_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
-target_compile_definitions(windlass_cuda_module PRIVATE CUDNN_FRONTEND_SKIP_JSON_LIB CUDNN_WARN_DEPRECATED)
+target_include_directories(windlass_cuda_module SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
 target_compile_options(windlass_cuda_module PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>")
-# It only describes graphs, and optimising it takes minutes.
-set_source_files_properties(cudnn.cpp PROPERTIES COMPILE_OPTIONS -Og)
 
 # The runtime opens the driver itself. Linking none lets the module load, and say what is wrong, where there is none.
-target_link_libraries(windlass_cuda_module PRIVATE CUDA::cudart_static CUDA::cublasLt ${CUDNN_LIBRARY} ${NCCL_LIBRARY})
+target_link_libraries(windlass_cuda_module PRIVATE windlass_cudnn CUDA::cublasLt ${NCCL_LIBRARY})
 install(TARGETS windlass_cuda_module LIBRARY DESTINATION lib)
 target_link_options(windlass_cuda_module PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)

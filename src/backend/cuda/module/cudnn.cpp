@@ -29,6 +29,25 @@ Shape per_channel(const Shape& shape) {
   return channels;
 }
 
+/// The GPU that engines are chosen for: the handle's or, without one, the one described.
+struct Target {
+  cudnnHandle_t handle;
+  const std::vector<std::uint8_t>& described;
+};
+
+/// The engines that may be taken.
+struct Search {
+  std::vector<fe::HeurMode_t> heuristics{fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK};
+  std::vector<fe::NumericalNote_t> barred_notes{fe::NumericalNote_t::NONDETERMINISTIC,
+                                                fe::NumericalNote_t::DOWN_CONVERT_INPUTS,
+                                                fe::NumericalNote_t::REDUCED_PRECISION_REDUCTION};
+};
+
+void require(fe::error_t status, const char* what) {
+  if (status.is_bad())
+    throw std::logic_error(std::string("internal error: cuDNN rejects ") + what + ": " + status.get_message());
+}
+
 /// One cuDNN graph, whose real tensors are numbered as the request's operands.
 class Pattern {
  public:
@@ -57,19 +76,24 @@ class Pattern {
     return graph_->pointwise(x, fe::graph::Pointwise_attributes().set_mode(fe::PointwiseMode_t::RELU_FWD));
   }
 
-  /// Takes the first deterministic engine that the heuristics offer and that has none of the `barred` notes.
-  std::optional<Routine> build(cudnnHandle_t handle, const std::vector<fe::HeurMode_t>& heuristics,
-                               std::vector<fe::NumericalNote_t> barred) const {
-    if (auto status = graph_->validate(); status.is_bad()) {
-      throw std::logic_error("internal error: cuDNN rejects a graph: " + status.get_message());
+  /// Takes the first engine that the heuristics offer and that is not barred.
+  std::optional<Routine> build(const Target& target, const Search& search) const {
+    cudnnHandle_t handle = target.handle;
+    if (handle == nullptr) {
+      const auto properties = std::make_shared<fe::DeviceProperties>();
+      require(properties->deserialize(target.described), "a GPU's description");
+      graph_->set_device_properties(properties);
     }
-    if (graph_->build_operation_graph(handle).is_bad() || graph_->create_execution_plans(heuristics).is_bad())
+    require(graph_->validate(), "a graph");
+    if (graph_->build_operation_graph(handle).is_bad() || graph_->create_execution_plans(search.heuristics).is_bad()) {
       return {};
-    barred.insert(barred.end(), {fe::NumericalNote_t::NONDETERMINISTIC, fe::NumericalNote_t::DOWN_CONVERT_INPUTS,
-                                 fe::NumericalNote_t::REDUCED_PRECISION_REDUCTION});
-    graph_->deselect_numeric_notes(barred).deselect_workspace_greater_than(kMostScratchBytes);
+    }
+    graph_->deselect_numeric_notes(search.barred_notes);
+    if (graph_->deselect_workspace_greater_than(kMostScratchBytes).check_support().is_bad()) return {};
+    if (handle == nullptr) return Routine{};
+
     std::int64_t scratch_bytes = 0;
-    if (graph_->check_support().is_bad() || graph_->build_plans(fe::BuildPlanPolicy_t::HEURISTICS_CHOICE).is_bad() ||
+    if (graph_->build_plans(fe::BuildPlanPolicy_t::HEURISTICS_CHOICE).is_bad() ||
         graph_->get_workspace_size(scratch_bytes).is_bad()) {
       return {};
     }
@@ -106,7 +130,9 @@ Attributes window_of(const Convolution& c) {
   return attributes;
 }
 
-std::optional<Routine> build(cudnnHandle_t handle, const Convolution& c) {
+std::optional<Routine> build(const Target& target, const Convolution& c) {
+  const bool fused = c.bias || c.relu;
+  if (fused && c.w[1] == 1 && c.x[1] > 1) return {};  // the engines made for depthwise convolutions fuse nothing
   Pattern pattern(c.precision == Precision::bf16);
   if (c.pass == Convolution::Pass::forward) {
     Value y = pattern->conv_fprop(pattern.input(0, c.x), pattern.input(1, c.w),
@@ -121,16 +147,15 @@ std::optional<Routine> build(cudnnHandle_t handle, const Convolution& c) {
     pattern.output(pattern->conv_wgrad(pattern.input(2, c.y), pattern.input(0, c.x), window), 1, c.w);
   }
 
+  Search search;
   // A fused engine of last resort is slower than a good plain one followed by our own epilogue.
-  std::vector heuristics{fe::HeurMode_t::A};
-  if (!c.bias && !c.relu) heuristics.push_back(fe::HeurMode_t::FALLBACK);
+  if (fused) search.heuristics = {fe::HeurMode_t::A};
   // On fp32 operands, tensor cores mean TF32.
-  std::vector<fe::NumericalNote_t> barred;
-  if (c.precision == Precision::fp32) barred.push_back(fe::NumericalNote_t::TENSOR_CORE);
-  return pattern.build(handle, heuristics, barred);
+  if (c.precision == Precision::fp32) search.barred_notes.push_back(fe::NumericalNote_t::TENSOR_CORE);
+  return pattern.build(target, search);
 }
 
-std::optional<Routine> build(cudnnHandle_t handle, const Normalization& n) {
+std::optional<Routine> build(const Target& target, const Normalization& n) {
   Pattern pattern(n.half);
   const Value x = pattern.input(0, n.shape);
   const Value scale = pattern.channel_input(1, n.shape);
@@ -151,14 +176,14 @@ std::optional<Routine> build(cudnnHandle_t handle, const Normalization& n) {
     const Value y = n.addend ? pattern.add(outputs[0], pattern.input(6, n.shape)) : outputs[0];
     pattern.output(n.relu ? pattern.relu(y) : y, 4, n.shape);
   }
-  return pattern.build(handle, {fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}, {});
+  return pattern.build(target, {});
 }
 
 template <typename Request>
-std::optional<Routine> cached(cudnnHandle_t handle, std::map<Request, std::optional<Routine>>& known,
+std::optional<Routine> cached(const Target& target, std::map<Request, std::optional<Routine>>& known,
                               const Request& request) {
   const auto found = known.find(request);
-  return (found != known.end() ? found : known.emplace(request, build(handle, request)).first)->second;
+  return (found != known.end() ? found : known.emplace(request, build(target, request)).first)->second;
 }
 
 }  // namespace
@@ -169,11 +194,11 @@ Cudnn::Cudnn(cudaStream_t stream) {
 }
 
 std::optional<Routine> Cudnn::prepare(const Convolution& request) {
-  return cached(handle_.get(), convolutions_, request);
+  return cached({handle_.get(), described_}, convolutions_, request);
 }
 
 std::optional<Routine> Cudnn::prepare(const Normalization& request) {
-  return cached(handle_.get(), normalizations_, request);
+  return cached({handle_.get(), described_}, normalizations_, request);
 }
 
 }  // namespace windlass::cuda
