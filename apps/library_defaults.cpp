@@ -11,7 +11,9 @@
 namespace windlass {
 namespace {
 
-bool set_default(const char* name, const char* value) { return std::getenv(name) == nullptr && setenv(name, value, 0) == 0; }
+bool set_default(const char* name, const char* value) {
+  return std::getenv(name) == nullptr && setenv(name, value, 0) == 0;
+}
 
 void restart_with_library_defaults(int /*argc*/, char** argv, char** environment) {
   environ = environment;  // the C library has not done this yet
@@ -20,7 +22,8 @@ void restart_with_library_defaults(int /*argc*/, char** argv, char** environment
   // times slower. This is about 0.1 ms, which still spans the gaps within a step.
   bool changed = std::getenv("OMP_WAIT_POLICY") == nullptr && set_default("GOMP_SPINCOUNT", "5000");
 
-  // UCX, which MPI libraries link, takes a third of a second to hook the allocator. Without a launcher MPI never starts.
+  // UCX, which MPI libraries link, takes a third of a second to hook the allocator. Without a launcher MPI never
+  // starts.
   if (!started_by_launcher() && set_default("UCX_MEM_EVENTS", "no")) changed = true;
 
   // If this fails, the program goes on with the libraries' own defaults. So it does when it was started through the

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <functional>
 #include <memory>
 
 #include "commands.hpp"
@@ -9,28 +10,39 @@ namespace windlass {
 namespace {
 
 constexpr std::int64_t kMaxCacheMib = std::int64_t{1} << 24;
+constexpr int kMaxInt = std::numeric_limits<int>::max();
 
 constexpr const char* kExamples = R"(Examples:
   windlass train --solver data/lenet_solver.prototxt --out runs/lenet
   windlass train --net net.prototxt --data 'train/*.h5' --val val.h5 --optimizer adam --epochs 5
   mpirun -n 4 windlass train --solver solver.prototxt --global-batch 256
-  mpirun -n 10 windlass train --solver solver.prototxt --servers 2)";
+  mpirun -n 10 windlass train --solver solver.prototxt --servers 2 --sync ssp --staleness 3)";
+
+void add_interval(CLI::App& command, const std::string& name, std::int64_t least, const std::string& help,
+                  const std::function<void(Interval)>& take) {
+  const auto read = [=](const std::string& text) {
+    const auto steps = number_within<std::int64_t>(text, least, kMaxSteps);
+    if (!steps && text != "epoch") {
+      throw CLI::ValidationError(
+          fmt::format("{} {}: expected a number of steps{}, or 'epoch'", name, text, least > 0 ? " above 0" : ""));
+    }
+    take({.steps = steps.value_or(0), .each_epoch = !steps});
+  };
+  command.add_option_function<std::string>(name, read, help)->type_name("N|epoch");
+}
+
+template <typename Target>
+void add_momentum(CLI::App& command, const std::string& name, Target& target, const std::string& help) {
+  add_number(command, name, target, 0.0F, std::nextafter(1.0F, 0.0F), "a number that is at least 0 and below 1", help);
+}
 
 void add_length_options(CLI::App& command, TrainOptions& options) {
   auto* iters = add_count(command, "--iters", options.iters, 0, kMaxSteps, "Steps. Default: the solver's max_iter");
   add_positive<double>(command, "--epochs", options.epochs, "Passes over the data. Default without a solver: 10")
       ->excludes(iters);
-  const auto read_interval = [&options](const std::string& text) {
-    const auto steps = number_within<std::int64_t>(text, 0, kMaxSteps);
-    if (!steps && text != "epoch") {
-      throw CLI::ValidationError(fmt::format("--val-every {}: expected a number of steps, or 'epoch'", text));
-    }
-    options.val_every = Interval{.steps = steps.value_or(0), .each_epoch = !steps};
-  };
-  command
-      .add_option_function<std::string>("--val-every", read_interval,
-                                        "0 validates only at the end. Default: the solver's test_interval, else epoch")
-      ->type_name("N|epoch");
+  add_interval(command, "--val-every", 0,
+               "0 validates only at the end. Default: the solver's test_interval, else epoch",
+               [&options](Interval interval) { options.val_every = interval; });
   add_count<std::uint64_t>(command, "--seed", options.seed, 0, std::numeric_limits<std::uint64_t>::max(),
                            "Default: the solver's random_seed, else 1");
 }
@@ -41,8 +53,12 @@ void add_batch_options(CLI::App& command, TrainOptions& options) {
       ->excludes(batch);
   add_count(command, "--micro-batch", options.micro_batch, 1, kMaxBatch, "The most that a worker computes at once");
   add_choice<Sharding>(command, "--sharding", options.sharding,
-                       {{"shuffle", Sharding::shuffle}, {"round-robin", Sharding::round_robin}},
-                       "A new order each epoch (the default), or Caffe's order");
+                       {{"shuffle", Sharding::shuffle},
+                        {"round-robin", Sharding::round_robin},
+                        {"contiguous", Sharding::contiguous},
+                        {"random", Sharding::random},
+                        {"overlap", Sharding::overlap}},
+                       "A new order each epoch (the default), Caffe's order, or fixed rows for each worker");
 }
 
 void add_optimizer_options(CLI::App& command, TrainOptions& options) {
@@ -55,11 +71,51 @@ void add_optimizer_options(CLI::App& command, TrainOptions& options) {
                           {"adam", UpdateRule::adam}},
                          "Default: the solver's, else sgd");
   add_positive<double>(command, "--lr", options.lr, "The base learning rate");
-  add_number(command, "--momentum", options.momentum, 0.0F, std::nextafter(1.0F, 0.0F),
-             "a number that is at least 0 and below 1", "For all but adagrad and rmsprop");
+  add_momentum(command, "--momentum", options.momentum, "For all but adagrad and rmsprop");
   add_number(command, "--weight-decay", options.weight_decay, 0.0F, std::numeric_limits<float>::max(),
              "a number that is at least 0", "Default: the solver's, else 0");
   add_positive<float>(command, "--clip-norm", options.clip_norm, "The most that the mean gradient's L2 norm may be");
+}
+
+void add_sync_options(CLI::App& command, TrainOptions& options) {
+  SyncOptions& sync = options.sync;
+  add_count<int>(command, "--servers", options.servers, 0, kMaxInt,
+                 "The first N ranks hold the parameters. Default: 0");
+  add_choice<SyncMode>(
+      command, "--sync", sync.mode,
+      {{"allreduce", SyncMode::allreduce}, {"bsp", SyncMode::bsp}, {"ssp", SyncMode::ssp}, {"asp", SyncMode::asp}},
+      "Default: bsp with servers, else allreduce");
+  add_count<int>(command, "--staleness", sync.staleness, 0, kMaxInt,
+                 "Under ssp, the pushes that a worker may be ahead of the slowest. Default: 3");
+  add_count<int>(command, "--backup-workers", sync.backup_workers, 0, kMaxInt,
+                 "Under bsp, a round does not wait for the last N workers");
+  add_interval(command, "--push-every", 1, "Local steps between pushes. Default: 1", [&sync](Interval interval) {
+    sync.push_every_epoch = interval.each_epoch;
+    if (!interval.each_epoch) sync.push_every = interval.steps;
+  });
+  command.add_flag("--average", sync.average, "Average the workers' models, instead of summing their gradients");
+  add_positive<float>(command, "--outer-lr", sync.outer_lr, "Take a Nesterov step on the averaged change, such as 0.7");
+  add_momentum(command, "--outer-momentum", sync.outer_momentum, "Of that step, such as 0.9");
+  add_choice<Switch>(command, "--sync-batchnorm", options.sync_batchnorm,
+                     {{"auto", Switch::automatic}, {"on", Switch::on}, {"off", Switch::off}},
+                     "BatchNorm over the global batch. Default: auto, when a worker has under 16 samples");
+}
+
+void add_measuring_options(CLI::App& command, TrainOptions& options) {
+  command.add_flag("--trace", options.trace, "Write trace.json, a timeline of all ranks for Perfetto");
+  const auto read = [&options](const std::string& text) {
+    constexpr double kMaxFactor = 1e6;
+    const auto colon = text.find(':');
+    const auto index = number_within(text.substr(0, colon), 0, kMaxInt);
+    const auto factor = number_within(colon == std::string::npos ? "" : text.substr(colon + 1), 1.0, kMaxFactor);
+    if (!index || !factor) {
+      throw CLI::ValidationError(fmt::format(
+          "--slow-worker {}: expected a worker's index and a factor from 1 to {}, such as 1:3", text, kMaxFactor));
+    }
+    options.slow_worker = SlowWorker{*index, *factor};
+  };
+  command.add_option_function<std::string>("--slow-worker", read, "Make one worker a straggler, to compare sync modes")
+      ->type_name("INDEX:FACTOR");
 }
 
 }  // namespace
@@ -78,15 +134,14 @@ void add_train_command(CLI::App& app, int& status) {
   add_batch_options(command, *options);
   command.option_defaults()->group("The optimizer");
   add_optimizer_options(command, *options);
+  command.option_defaults()->group("Combining the workers' results");
+  add_sync_options(command, *options);
   command.option_defaults()->group("The job");
-  add_count<int>(command, "--servers", options->servers, 0, std::numeric_limits<int>::max(),
-                 "The first N ranks hold the parameters. Default: 0");
-  add_choice<SyncMode>(command, "--sync", options->sync, {{"allreduce", SyncMode::allreduce}, {"bsp", SyncMode::bsp}},
-                       "Default: bsp with servers, else allreduce");
   add_count(command, "--cache", options->cache_mib, 1, kMaxCacheMib,
             fmt::format("Decompressed HDF5 data that a host keeps. Default: {}", options->cache_mib))
       ->type_name("MiB");
   add_machine_options(command, options->machine);
+  add_measuring_options(command, *options);
 
   command.callback([options, &status] { status = run_train(*options); });
 }

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
-#include <vector>
 
 #include "train/scores.hpp"
 
@@ -14,8 +14,8 @@ enum class Validation : std::uint8_t {
   complete,  // takes each exactly once
 };
 
-/// One worker's side of whatever is being trained. Every worker makes the same calls in the same order, so all but
-/// `serialize` may use the workers' collectives.
+/// One worker's side of whatever is being trained. All workers call `reconcile` and `validate` together, so those may
+/// use the workers' collectives. Steps may do so only under a lockstep rule.
 class Learner {
  public:
   virtual ~Learner() = default;
@@ -25,10 +25,8 @@ class Learner {
 
   /// This worker's share of the loss of each step that has ended since the last call: the sum over all workers is the
   /// loss of the global batch. With `all`, it first waits for every step.
-  virtual std::vector<double> take_losses(bool all) = 0;
-
-  /// The part of their time, so far, that went to waiting for samples.
-  virtual double input_seconds() const = 0;
+  /// Call it after each `compute_gradients`. The result is valid until the next call.
+  virtual std::span<const double> take_losses(bool all) = 0;
 
   /// Makes the state that workers keep apart, such as running statistics, the same on all of them, and
   /// makes the model ready to validate and serialize.

@@ -6,6 +6,7 @@
 #include "train/progress.hpp"
 #include "train/run_folder.hpp"
 #include "train/run_settings.hpp"
+#include "train/time_sheet.hpp"
 
 namespace windlass {
 
@@ -14,11 +15,13 @@ struct LoopParts {
   Exchange& exchange;
   Learner& learner;
   Progress& progress;
+  TimeSheet& time_sheet;
   const RunFolder* folder;  // on the first worker only
+  double slowdown = 1;      // this worker pretends that its gradients take so many times as long
 };
 
 /// The one training loop; collective over the workers. It steps, records, validates and saves the model, and returns
 /// what it measured. It does not finish the exchange. A loss that is not finite is an error that names the step.
-Summary run_training_loop(const RunSettings& settings, const LoopParts& parts);
+LoopResult run_training_loop(const RunSettings& settings, const LoopParts& parts);
 
 }  // namespace windlass

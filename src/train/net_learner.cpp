@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "base/fail.hpp"
-#include "train/stopwatch.hpp"
+#include "graph/global_statistics.hpp"
 #include "train/weights.hpp"
 
 namespace windlass {
@@ -29,8 +29,10 @@ bool all_finite(std::span<const float> values) {
 
 }  // namespace
 
-NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluster& cluster, const DeviceChoice& device)
+NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluster& cluster, const DeviceChoice& device,
+                       TimeSheet& time_sheet)
     : workers_(cluster.peers()),
+      time_sheet_(time_sheet),
       model_(load_model(solver.model, choose_seed(options, solver))),
       training_(
           open_and_bind(*model_, Phase::train, {"--data", options.data, reader_of(options)}, cluster.host_peers())),
@@ -38,23 +40,21 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
           validates(options, solver, *model_)
               ? open_and_bind(*model_, Phase::test, {"--val", options.val, reader_of(options)}, cluster.host_peers())
               : PhaseData{}),
-      settings_(
-          choose_run_settings(options, solver, {training_.net_batch, training_.samples->size(), workers_.size()})),
+      settings_(choose_run_settings(
+          options, solver,
+          {training_.net_batch, training_.samples->size(), workers_.size(), held_out_.samples != nullptr})),
       share_(even_part(settings_.global_batch, workers_.size(), workers_.index()).size()),
       micro_batches_(cut_into_micro_batches(share_, solver.iter_size, options.micro_batch)),
       runner_(*model_, Phase::train, training_, *device.backend),
+      batch_norm_(choose_batch_norm(options, solver, settings_, workers_.size(), runner_.has_batch_norm())),
       buffers_(model_->parameters().buffer_count() * sizeof(float)),
-      arenas_{.buffers = buffers_.as<float>()} {
+      arenas_{.buffers = buffers_.as<float>()},
+      sums_(runner_.metrics().size()) {
   if (std::ranges::all_of(runner_.metrics(), [](const Metric& metric) { return metric.loss_weight == 0; })) {
     refuse("{}: the net has no loss in its TRAIN phase, so there is nothing to minimise", solver.model.train.path);
   }
   if (model_->parameters().weight_count() == 0) refuse("{}: the net has no weights to train", solver.model.train.path);
-  if (device.own_gpu != nullptr && options.servers == 0) {
-    resident_.emplace(*device.own_gpu, workers_, runner_, micro_batches_, exchange_settings(), arenas_.buffers,
-                      options.sync.has_value());
-  } else {
-    for (const Range rows : micro_batches_) runner_.prepare(rows.size());
-  }
+  compile(options, device);
 
   if (held_out_.samples) {
     const std::int64_t batch = std::min(held_out_.net_batch, options.micro_batch.value_or(held_out_.net_batch));
@@ -62,7 +62,8 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
     periodic_samples_ = evaluator_->size();
     if (solver.test_iter > 0) periodic_samples_ = std::min(periodic_samples_, solver.test_iter * held_out_.net_batch);
   }
-  workers_.agree(settings_.fingerprint(), "the run's length, batch, seed or amount of data");
+  workers_.agree(settings_.fingerprint(), "the run's length, batch, seed, sync mode or amount of data");
+  workers_.agree(batch_norm_.across_workers ? 1 : 0, "--sync-batchnorm");
   const ParameterTable& table = model_->parameters();
   workers_.agree(RandomKey{}.fork(table.weight_count()).fork(table.buffer_count()).fork(periodic_samples_).bits,
                  "the net or its validation data");
@@ -75,6 +76,21 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
   loader_.emplace(labels != nullptr ? *labels : data,
                   Schedule::training(data, settings_.sharding, settings_.seed, settings_.global_batch,
                                      {workers_.index(), workers_.size()}));
+}
+
+void NetLearner::compile(const TrainOptions& options, const DeviceChoice& device) {
+  // A step that is one graph on the GPU leaves the host no moment to sum statistics, or to be slow.
+  const bool is_one_graph = settings_.sync.exact() && !batch_norm_.across_workers && !options.slow_worker;
+  if (device.own_gpu != nullptr && options.servers == 0 && is_one_graph) {
+    resident_.emplace(*device.own_gpu, workers_, runner_, micro_batches_, exchange_settings(), arenas_.buffers,
+                      options.sync.mode.has_value());
+    return;
+  }
+  if (batch_norm_.across_workers) runner_.use_statistics_of(settings_.global_batch);
+  for (const Range rows : micro_batches_) runner_.prepare(rows.size());
+  if (batch_norm_.across_workers && share_ == 0) {
+    for (const std::int64_t length : worker_sum_lengths(runner_.plan(1).graph)) idle_sums_.emplace_back(length);
+  }
 }
 
 ExchangeSettings NetLearner::exchange_settings() const {
@@ -94,6 +110,7 @@ void NetLearner::introduce(Progress& progress) const {
   progress.say(fmt::format("data: {} samples for training, {} for validation", training_.samples->size(),
                            evaluator_ ? std::to_string(evaluator_->size()) : "none"));
   if (resident_) progress.say(resident_->description());
+  if (!batch_norm_.note.empty()) progress.say(batch_norm_.note);
 }
 
 void NetLearner::initialize(std::span<float> weights, const std::vector<std::string>& files, Progress& progress) {
@@ -114,53 +131,73 @@ void NetLearner::connect(Exchange& exchange) {
   if (resident_) resident_->store_buffers();
 }
 
-std::vector<double> NetLearner::count_labels(const Batch& batch) const {
+void NetLearner::count_labels(const Batch& batch, std::span<double> counts) const {
   const auto& metrics = runner_.metrics();
-  std::vector<double> counts(metrics.size());
   runner_.check_and_count(batch, {0, batch.size()}, counts);
   const auto fixed = [&](const Metric& metric) { return runner_.fixed_count(metric, settings_.global_batch); };
-  if (std::ranges::any_of(metrics, [&](const Metric& metric) { return metric.loss_weight != 0 && !fixed(metric); })) {
-    workers_.sum(counts, "the count of labels");
+  if (!settings_.sync.exact()) {
+    // These rules exist to spare workers from meeting at every step, so this one's labels stand for all.
+    for (double& count : counts) {
+      count = per_count(count * static_cast<double>(settings_.global_batch), static_cast<double>(share_));
+    }
+  } else if (std::ranges::any_of(metrics, [&](const Metric& each) { return each.loss_weight != 0 && !fixed(each); })) {
+    time_sheet_.time(Activity::waiting, [&] { workers_.sum(counts, "the count of labels"); });
   }
   for (std::size_t i = 0; i < metrics.size(); ++i) counts[i] = fixed(metrics[i]).value_or(counts[i]);
-  return counts;
+}
+
+void NetLearner::sum_statistics(std::span<float> values) const {
+  time_sheet_.time(Activity::waiting, [&] { workers_.sum(values, "BatchNorm's statistics"); });
 }
 
 // A worker without samples runs nothing, and its gradients stay zero.
-std::vector<double> NetLearner::run_micro_batches(const Batch& batch) {
-  std::vector<double> sums(runner_.metrics().size());
+void NetLearner::run_micro_batches(const Batch& batch) {
+  std::ranges::fill(sums_, 0);
   for (const Range rows : micro_batches_) {
     RunArguments arguments{.arenas = arenas_, .accumulate = rows.begin > 0, .same_values = rows.begin > 0};
     if (rows.end == share_) {
-      arguments.on_gradients_finished = [this](std::int64_t from) { exchange_->gradients_finished(from); };
+      arguments.on_gradients_finished = [this](std::int64_t from) {
+        time_sheet_.time(Activity::exchange, [&] { exchange_->gradients_finished(from); });
+      };
     }
     if (rows.size() == share_) arguments.sink = exchange_->sink();
-    runner_.run(batch, rows, std::move(arguments), sums);
+    arguments.sum_over_workers = [this](std::span<float> values) { sum_statistics(values); };
+    runner_.run(batch, rows, std::move(arguments), sums_);
   }
-  return sums;
+  for (std::vector<float>& values : idle_sums_) {
+    std::ranges::fill(values, 0.0F);
+    sum_statistics(values);
+  }
 }
 
 void NetLearner::compute_gradients() {
-  const Stopwatch waiting;
-  const Batch& batch = loader_->next();
-  input_seconds_ += waiting.seconds();
+  const Batch* batch = nullptr;
+  time_sheet_.time(Activity::input, [&] { batch = &loader_->next(); });
 
-  runner_.scale_losses(counts_.emplace_back(count_labels(batch)));
+  counts_.resize(counts_.size() + sums_.size());
+  const auto counts = std::span(counts_).last(sums_.size());
+  count_labels(*batch, counts);
+  runner_.scale_losses(counts);
   if (resident_) {
-    resident_->step(batch, runner_.feeds(batch, 0));
+    resident_->step(*batch, runner_.feeds(*batch, 0));
   } else {
-    sums_.push_back(run_micro_batches(batch));
+    run_micro_batches(*batch);
   }
   reconciled_ = false;
 }
 
-std::vector<double> NetLearner::take_losses(bool all) {
-  std::vector<double> losses;
-  for (const auto& sums : resident_ ? resident_->take_sums(all) : std::exchange(sums_, {})) {
-    losses.push_back(sums.empty() ? 0 : runner_.loss(sums, counts_.front()));
-    counts_.pop_front();
+std::span<const double> NetLearner::take_losses(bool all) {
+  losses_.clear();
+  const auto take = [&](std::span<const double> sums) {
+    losses_.push_back(sums.empty() ? 0 : runner_.loss(sums, counts_));
+    counts_.erase(counts_.begin(), counts_.begin() + std::ssize(sums_));
+  };
+  if (resident_) {
+    for (const auto& sums : resident_->take_sums(all)) take(sums);
+  } else {
+    take(sums_);
   }
-  return losses;
+  return losses_;
 }
 
 void NetLearner::reconcile() {

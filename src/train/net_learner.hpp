@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -8,6 +7,7 @@
 #include "cluster/cluster.hpp"
 #include "data/loader.hpp"
 #include "sync/exchange.hpp"
+#include "train/batch_norm_choice.hpp"
 #include "train/device_choice.hpp"
 #include "train/evaluator.hpp"
 #include "train/learner.hpp"
@@ -15,6 +15,7 @@
 #include "train/progress.hpp"
 #include "train/resident_exchange.hpp"
 #include "train/run_settings.hpp"
+#include "train/time_sheet.hpp"
 
 namespace windlass {
 
@@ -22,7 +23,8 @@ namespace windlass {
 class NetLearner : public Learner {
  public:
   /// Collective over the workers. Reads the net, opens its data and compiles it.
-  NetLearner(const TrainOptions& options, const Solver& solver, Cluster& cluster, const DeviceChoice& device);
+  NetLearner(const TrainOptions& options, const Solver& solver, Cluster& cluster, const DeviceChoice& device,
+             TimeSheet& time_sheet);
 
   const RunSettings& settings() const { return settings_; }
   ExchangeSettings exchange_settings() const;
@@ -39,22 +41,26 @@ class NetLearner : public Learner {
   /// Collective over the workers, between `initialize` and the first step. The exchange must outlive all other calls.
   void connect(Exchange& exchange);
 
+  std::int64_t share() const { return share_; }
+  bool syncs_batch_norm() const { return batch_norm_.across_workers; }
   std::int64_t chunks_read() const { return training_.samples->chunks_read(); }
 
   void compute_gradients() override;
-  std::vector<double> take_losses(bool all) override;
-  double input_seconds() const override { return input_seconds_; }
+  std::span<const double> take_losses(bool all) override;
   void reconcile() override;
   std::optional<Scores> validate(Validation validation) override;
   std::optional<std::string> serialize() const override;
   std::string file_name() const override { return model_->file_name(); }
 
  private:
-  std::vector<double> count_labels(const Batch& batch) const;
-  std::vector<double> run_micro_batches(const Batch& batch);
+  void compile(const TrainOptions& options, const DeviceChoice& device);
+  void count_labels(const Batch& batch, std::span<double> counts) const;
+  void run_micro_batches(const Batch& batch);
+  void sum_statistics(std::span<float> values) const;
   void average_running_statistics();
 
   const Group& workers_;
+  TimeSheet& time_sheet_;
   std::unique_ptr<Model> model_;
   PhaseData training_;
   PhaseData held_out_;  // no samples if the run does not validate
@@ -62,6 +68,8 @@ class NetLearner : public Learner {
   std::int64_t share_;  // of each global batch
   std::vector<Range> micro_batches_;
   NetRunner runner_;
+  BatchNormChoice batch_norm_;
+  std::vector<std::vector<float>> idle_sums_;  // what a worker without samples adds to BatchNorm's sums
   std::optional<Evaluator> evaluator_;
   std::int64_t periodic_samples_ = 0;
 
@@ -72,10 +80,10 @@ class NetLearner : public Learner {
   std::optional<Loader> loader_;
   bool reconciled_ = true;
 
-  // Of each metric, for the steps whose losses are not yet taken.
-  std::vector<std::vector<double>> sums_;   // over this worker's share
-  std::deque<std::vector<double>> counts_;  // over the global batch
-  double input_seconds_ = 0;
+  // All keep their memory from step to step.
+  std::vector<double> sums_;    // of each metric, over this worker's share of the latest step
+  std::vector<double> counts_;  // of each metric over the global batch, for each step whose loss is not yet taken
+  std::vector<double> losses_;
 };
 
 }  // namespace windlass

@@ -1,8 +1,10 @@
 #include "train/net_runner.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/fail.hpp"
+#include "graph/global_statistics.hpp"
 #include "train/scores.hpp"
 
 namespace windlass {
@@ -30,13 +32,11 @@ std::int64_t check_labels(const Dataset& data, const Batch& batch, Range rows, c
 }  // namespace
 
 NetRunner::NetRunner(const Model& model, Phase phase, const PhaseData& data, Backend& backend)
-    : model_(&model),
-      phase_(phase),
-      data_(data.samples.get()),
-      backend_(&backend),
-      metrics_(model.build(phase, data.net_batch).metrics),
-      scales_(metrics_.size()),
-      feeds_(data_->fields().size() + 1) {
+    : model_(&model), phase_(phase), data_(data.samples.get()), backend_(&backend), feeds_(data_->fields().size() + 1) {
+  const Net net = model.build(phase, data.net_batch);
+  metrics_ = net.metrics;
+  has_batch_norm_ = std::ranges::any_of(net.graph.nodes, [](const Node& node) { return node.is<op::BatchNorm>(); });
+  scales_.resize(metrics_.size());
   for (std::size_t i = 0; i < metrics_.size(); ++i) {
     if (phase == Phase::train && metrics_[i].loss_weight != 0) feeds_.push_back(&scales_[i]);
   }
@@ -91,7 +91,8 @@ double NetRunner::loss(std::span<const double> sums, std::span<const double> cou
 }
 
 Plan NetRunner::plan(std::int64_t rows) const {
-  const Net net = model_->build(phase_, rows);
+  Net net = model_->build(phase_, rows);
+  if (statistics_samples_) use_global_statistics(net.graph, rows, *statistics_samples_);
   return phase_ == Phase::train ? plan_training(net, model_->parameters()) : plan_inference(net);
 }
 

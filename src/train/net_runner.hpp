@@ -26,6 +26,11 @@ class NetRunner {
 
   std::size_t field_count() const { return data_->fields().size(); }
 
+  bool has_batch_norm() const { return has_batch_norm_; }
+
+  /// Before anything is compiled. BatchNorm will cover the `samples` that all workers run together.
+  void use_statistics_of(std::int64_t samples) { statistics_samples_ = samples; }
+
   Plan plan(std::int64_t rows) const;
 
   /// Compiles for this number of rows now, and not on first use.
@@ -57,6 +62,8 @@ class NetRunner {
   const Dataset* data_;
   Backend* backend_;
   std::vector<Metric> metrics_;
+  bool has_batch_norm_ = false;
+  std::optional<std::int64_t> statistics_samples_;
   std::map<std::int64_t, std::unique_ptr<Program>> programs_;
   std::vector<float> scales_;       // one for each metric
   std::vector<const void*> feeds_;  // the fields, the positions, then the scales of the losses

@@ -8,19 +8,27 @@
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "cluster/cluster.hpp"
 #include "data/dataset.hpp"
 #include "data/sample_order.hpp"
 #include "optim/settings.hpp"
-#include "sync/exchange.hpp"
+#include "sync/sync_rule.hpp"
 
 namespace windlass {
 
 enum class Device : std::uint8_t { automatic, cpu, cuda };
+enum class Switch : std::uint8_t { automatic, on, off };
 
 /// How often something happens during a run. By default, never.
 struct Interval {
   std::int64_t steps = 0;
   bool each_epoch = false;
+};
+
+/// Makes one worker a straggler, for tests and benchmarks.
+struct SlowWorker {
+  int index = 0;
+  double factor = 1;
 };
 
 struct NetOptions {
@@ -57,7 +65,10 @@ struct TrainOptions : NetOptions {
   std::optional<float> clip_norm;
   std::optional<Interval> val_every;
   int servers = 0;
-  std::optional<SyncMode> sync;
+  SyncOptions sync;
+  Switch sync_batchnorm = Switch::automatic;
+  std::optional<SlowWorker> slow_worker;
+  bool trace = false;
   Sharding sharding = Sharding::shuffle;
   std::int64_t cache_mib = ReaderOptions{}.cache_bytes >> 20;
   MachineOptions machine;

@@ -1,37 +1,30 @@
 #include "train/run_folder.hpp"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
+#include <cmath>
+#include <numeric>
 
 #include "base/fail.hpp"
 #include "storage/storage.hpp"
+#include "train/json.hpp"
 
 namespace windlass {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kCluster = "cluster.json";
 constexpr std::string_view kMetrics = "metrics.jsonl";
 constexpr std::string_view kCheckpoints = "checkpoints";
 constexpr std::string_view kSummary = "summary.json";
+constexpr std::string_view kTrace = "trace.json";
 
-constexpr int kOneLine = -1;
-constexpr int kIndented = 2;
-
-// Layer names are the user's bytes, and need not be UTF-8.
-std::string text_of(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
+Json json_of(const RankInfo& rank) {
+  return {{"rank", rank.rank}, {"role", to_string(rank.role)}, {"index", rank.index}, {"host", rank.host}};
 }
 
 Json json_of(const JobLayout& layout) {
   Json ranks = Json::array();
   for (const RankInfo& rank : layout.ranks) {
-    ranks.push_back({{"rank", rank.rank},
-                     {"role", to_string(rank.role)},
-                     {"index", rank.index},
-                     {"host", rank.host},
-                     {"cores", rank.cores}});
+    ranks.emplace_back(json_of(rank))["cores"] = rank.cores;
   }
   return {{"hosts", layout.host_count()},
           {"servers", layout.count(Role::server)},
@@ -50,11 +43,62 @@ Json json_of(const Scores& scores) {
   return values;
 }
 
+constexpr auto kCounts = std::to_array<std::pair<const char*, double RankStatistics::*>>({
+    {"samples", &RankStatistics::samples_applied},
+    {"samples_discarded", &RankStatistics::samples_discarded},
+    {"batches", &RankStatistics::batches},
+    {"pushes_applied", &RankStatistics::pushes_applied},
+    {"pushes_discarded", &RankStatistics::pushes_discarded},
+    {"bytes_sent", &RankStatistics::bytes_sent},
+    {"messages_sent", &RankStatistics::messages_sent},
+    {"bytes_shared", &RankStatistics::bytes_shared},
+    {"chunks_read", &RankStatistics::chunks_read},
+});
+
+Json seconds_of(const RankStatistics& rank) {
+  Json seconds;
+  for (const std::string_view phase : kPhases) seconds[phase] = rank.seconds_in(phase);
+  return seconds;
+}
+
+Json seconds_of(const Summary& summary) {
+  const auto updates = summary.job.seconds_in("update", Role::server);
+  Json seconds = seconds_of(summary.job.ranks[updates.size()]);  // the first worker follows the servers
+  seconds["server_update"] = std::reduce(updates.begin(), updates.end());
+  seconds["training"] = summary.loop.seconds;
+  seconds["total"] = summary.total_seconds;
+  return seconds;
+}
+
+Json json_of(const JobStatistics& job) {
+  Json json;
+  for (const auto& [name, count] : kCounts) json[name] = job.total(count);
+  json["staleness"] = job.staleness;
+  json["slowest_rank"] = job.slowest_rank();
+  for (const RankInfo& rank : job.layout.ranks) {
+    const RankStatistics& own = job.ranks[rank.rank];
+    Json& entry = json["ranks"].emplace_back(json_of(rank));
+    for (const auto& [name, count] : kCounts) entry[name] = std::llround(own.*count);
+    entry["epochs"] = own.epochs;
+    entry["seconds"] = seconds_of(own);
+  }
+  return json;
+}
+
 bool is_result(std::string_view name) {
-  return name == kCluster || name == kMetrics || name == kCheckpoints || name == "model.caffemodel";
+  return name == kCluster || name == kMetrics || name == kCheckpoints || name == kTrace || name == "model.caffemodel";
 }
 
 }  // namespace
+
+double Summary::samples_per_second() const {
+  return per_count(static_cast<double>(job.total(&RankStatistics::samples_applied)), loop.seconds);
+}
+
+double Summary::steady_samples_per_second() const {
+  const auto samples = static_cast<double>(job.total(&RankStatistics::samples_applied));
+  return loop.steady_steps_per_second * per_count(samples, static_cast<double>(run.steps));
+}
 
 void RunFolder::require_unused(const std::string& location) {
   if (!storage::exists(location)) return;
@@ -116,24 +160,29 @@ std::string RunFolder::save_model(std::string_view file_name, std::string_view b
   return write(file_name, bytes);
 }
 
+std::string RunFolder::trace_location() const { return storage::join(location_, kTrace); }
+
 void RunFolder::finish(const Summary& summary) const {
-  const Json json = {{"iterations", summary.iterations},
-                     {"samples", summary.iterations * summary.global_batch},
-                     {"epochs", summary.epochs},
-                     {"global_batch", summary.global_batch},
-                     {"seed", summary.seed},
-                     {"workers", summary.workers},
-                     {"servers", summary.servers},
-                     {"sync", summary.sync},
-                     {"device", summary.device},
-                     {"threads", summary.threads},
-                     {"samples_per_second", summary.samples_per_second},
-                     {"steady_samples_per_second", summary.steady_samples_per_second},
-                     {"chunks_read", summary.chunks_read},
-                     {"training_loss", summary.training_loss ? Json(*summary.training_loss) : Json()},
-                     {"validation", json_of(summary.validation.value_or(Scores{}))},
-                     {"validation_samples", summary.validation ? summary.validation->samples : 0},
-                     {"seconds", summary.seconds}};
+  const RunSettings& run = summary.run;
+  const LoopResult& loop = summary.loop;
+  Json json = {{"iterations", run.steps},
+               {"epochs", run.epochs_after(run.steps)},
+               {"global_batch", run.global_batch},
+               {"seed", run.seed},
+               {"workers", summary.job.layout.count(Role::worker)},
+               {"servers", summary.job.layout.count(Role::server)},
+               {"sync", to_string(run.sync.mode)},
+               {"sync_rule", to_string(run.sync)},
+               {"sync_batchnorm", summary.sync_batchnorm},
+               {"device", summary.device},
+               {"threads", summary.threads},
+               {"samples_per_second", summary.samples_per_second()},
+               {"steady_samples_per_second", summary.steady_samples_per_second()},
+               {"training_loss", loop.training_loss ? Json(*loop.training_loss) : Json()},
+               {"validation", json_of(loop.validation.value_or(Scores{}))},
+               {"validation_samples", loop.validation ? loop.validation->samples : 0},
+               {"seconds", seconds_of(summary)}};
+  json.update(json_of(summary.job));
   write(kSummary, text_of(json, kIndented));
 }
 

@@ -1,34 +1,40 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "cluster/layout.hpp"
+#include "train/job_statistics.hpp"
 #include "train/progress.hpp"
+#include "train/run_settings.hpp"
 #include "train/scores.hpp"
 
 namespace windlass {
 
-/// How a run went. Times are those of the first worker.
-struct Summary {
-  std::int64_t iterations = 0;
-  std::int64_t global_batch = 0;
-  double epochs = 0;
-  std::uint64_t seed = 0;
-  int workers = 0;
-  int servers = 0;
-  int threads = 0;
-  std::string sync;
-  std::string device;
-  std::int64_t chunks_read = 0;
-  double samples_per_second = 0;
-  double steady_samples_per_second = 0;
+/// What the training loop measured on one worker.
+struct LoopResult {
+  std::int64_t batches = 0;
+  double seconds = 0;
+  double steady_steps_per_second = 0;
   std::optional<double> training_loss;
   std::optional<Scores> validation;
-  std::map<std::string, double> seconds;
+};
+
+/// How a run went.
+struct Summary {
+  RunSettings run;
+  bool sync_batchnorm = false;
+  std::string device;
+  int threads = 0;
+  LoopResult loop;  // the first worker's
+  JobStatistics job;
+  double total_seconds = 0;
+
+  /// Both count applied samples only.
+  double samples_per_second() const;
+  double steady_samples_per_second() const;
 };
 
 /// The files that a run leaves, all written by one rank. None is ever replaced.
@@ -52,6 +58,9 @@ class RunFolder {
   /// Each returns where the file is.
   std::string save_snapshot(std::int64_t step, std::string_view file_name, std::string_view bytes) const;
   std::string save_model(std::string_view file_name, std::string_view bytes) const;
+
+  /// Where the timeline goes.
+  std::string trace_location() const;
 
   /// Comes last: summary.json marks the run as finished.
   void finish(const Summary& summary) const;

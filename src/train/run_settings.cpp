@@ -6,6 +6,7 @@
 #include "base/fail.hpp"
 #include "base/portable.hpp"
 #include "base/random.hpp"
+#include "data/schedule.hpp"
 
 namespace windlass {
 namespace {
@@ -55,6 +56,17 @@ std::int64_t choose_steps(const TrainOptions& options, const Solver& solver, con
   return static_cast<std::int64_t>(steps);
 }
 
+SyncRule choose_rule(const TrainOptions& options, const RunSettings& run, int workers) {
+  SyncRule rule = choose_sync_rule(options.sync, options.servers, workers);
+  if (!rule.lockstep() && run.global_batch < workers) {
+    refuse("--global-batch {} leaves some of the {} workers no samples, yet their pushes would count as progress ({})",
+           run.global_batch, workers, to_string(rule));
+  }
+  rule.global_batch = run.global_batch;
+  rule.epoch_steps = ceil_div(run.epoch_samples, run.global_batch);
+  return rule;
+}
+
 }  // namespace
 
 double RunSettings::epochs_after(std::int64_t steps_done) const {
@@ -66,9 +78,16 @@ bool RunSettings::due(Interval interval, std::int64_t steps_done) const {
   return interval.steps > 0 && steps_done % interval.steps == 0;
 }
 
+std::int64_t RunSettings::next(Interval interval, std::int64_t steps_done) const {
+  if (interval.each_epoch) {
+    return std::min(steps, ceil_div((steps_done * global_batch / epoch_samples + 1) * epoch_samples, global_batch));
+  }
+  return interval.steps > 0 ? std::min(steps, (steps_done / interval.steps + 1) * interval.steps) : steps;
+}
+
 std::uint64_t RunSettings::fingerprint() const {
   RandomKey key = RandomKey{seed}.fork(steps).fork(global_batch).fork(epoch_samples).fork(averaged_steps);
-  key = key.fork(static_cast<std::uint64_t>(sharding)).fork(validate_first ? 1 : 0);
+  key = key.fork(static_cast<std::uint64_t>(sharding)).fork(validate_first ? 1 : 0).fork(to_string(sync));
   for (const Interval interval : {record_every, validate_every, snapshot_every}) {
     key = key.fork(interval.each_epoch ? -1 : interval.steps);
   }
@@ -109,10 +128,11 @@ std::uint64_t choose_seed(const TrainOptions& options, const Solver& solver) {
 
 RunSettings choose_run_settings(const TrainOptions& options, const Solver& solver, const RunSizes& sizes) {
   RunSettings run{.global_batch = choose_global_batch(options, solver, sizes),
-                  .epoch_samples = sizes.samples,
                   .seed = choose_seed(options, solver),
                   .sharding = options.sharding,
                   .optimizer = choose_optimizer(options, solver)};
+  run.epoch_samples = epoch_samples(run.sharding, sizes.samples, run.global_batch, sizes.workers);
+  run.sync = choose_rule(options, run, sizes.workers);
   run.steps = choose_steps(options, solver, run);
   run.optimizer.schedule.total_steps = run.steps;
 
@@ -121,6 +141,7 @@ RunSettings choose_run_settings(const TrainOptions& options, const Solver& solve
   const bool solver_tests = solver.test_iter > 0 && solver.test_interval > 0;
   run.validate_every =
       options.val_every.value_or(solver_tests ? Interval{.steps = solver.test_interval} : Interval{.each_epoch = true});
+  if (!sizes.validates) run.validate_every = {};  // it would bring the workers to rest for nothing
   run.validate_first = solver_tests && solver.test_initialization && run.due(run.validate_every, 0);
   run.snapshot_every.steps = solver.snapshot;
   return run;

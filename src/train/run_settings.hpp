@@ -19,6 +19,7 @@ struct RunSettings {
   std::uint64_t seed = kDefaultSeed;
   Sharding sharding = Sharding::shuffle;
   OptimizerSettings optimizer;
+  SyncRule sync;
 
   Interval record_every;
   std::int64_t averaged_steps = 1;  // a recorded loss is the mean over this many steps
@@ -30,6 +31,9 @@ struct RunSettings {
 
   /// Whether the interval ends with the step that makes `steps_done`.
   bool due(Interval interval, std::int64_t steps_done) const;
+
+  /// The first number of steps after `steps_done` at which the interval is due, or else the run's end.
+  std::int64_t next(Interval interval, std::int64_t steps_done) const;
 
   /// Covers what would make workers disagree on their samples or their collectives.
   std::uint64_t fingerprint() const;
@@ -47,6 +51,7 @@ struct RunSizes {
   std::int64_t net_batch = 1;
   std::int64_t samples = 1;
   int workers = 1;
+  bool validates = true;
 };
 
 RunSettings choose_run_settings(const TrainOptions& options, const Solver& solver, const RunSizes& sizes);
