@@ -58,10 +58,6 @@ std::int64_t choose_steps(const TrainOptions& options, const Solver& solver, con
 
 SyncRule choose_rule(const TrainOptions& options, const RunSettings& run, int workers) {
   SyncRule rule = choose_sync_rule(options.sync, options.servers, workers);
-  if (!rule.lockstep() && run.global_batch < workers) {
-    refuse("--global-batch {} leaves some of the {} workers no samples, yet their pushes would count as progress ({})",
-           run.global_batch, workers, to_string(rule));
-  }
   rule.global_batch = run.global_batch;
   rule.epoch_steps = ceil_div(run.epoch_samples, run.global_batch);
   return rule;
