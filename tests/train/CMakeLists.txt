@@ -10,7 +10,13 @@ target_compile_definitions(windlass_test_program PRIVATE WINDLASS_PROGRAM="$<TAR
   WINDLASS_SIMULATED_MODULE="$<TARGET_FILE:windlass_simulated_module>")
 add_dependencies(windlass_test_program windlass windlass_simulated_module)
 
+add_library(windlass_allocation_counter MODULE allocation_counter.cpp)
+
 windlass_test(program
-  SOURCES bad_input_test.cpp devices_test.cpp layouts_test.cpp output_test.cpp samples_test.cpp validation_test.cpp
+  SOURCES bad_input_test.cpp batch_norm_test.cpp devices_test.cpp layouts_test.cpp modes_test.cpp output_test.cpp
+    samples_test.cpp statistics_test.cpp validation_test.cpp
   LIBRARIES windlass_test_program util LABEL mpi)
+set_source_files_properties(statistics_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS WINDLASS_ALLOCATION_COUNTER="$<TARGET_FILE:windlass_allocation_counter>")
+add_dependencies(program_tests windlass_allocation_counter)
 windlass_test(program_hosts SOURCES hosts_test.cpp LIBRARIES windlass_test_program LABEL cluster)

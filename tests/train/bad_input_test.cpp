@@ -74,12 +74,11 @@ TEST_F(BadInput, AJobPrintsItsErrorOnce) {
 
 TEST_F(BadInput, RanksThatDisagreeAreRefusedAtTheStart) {
   const std::string train = "train --net linear.prototxt ";
-  for (const auto& [arguments, cause] :
-       std::vector<Case>{{"--servers 1", "servers"}, {"--iters 3", "the run's length"}}) {
-    Command job = on_ranks(2, command(train));
-    job.argv.insert(job.argv.end(), {":", "-n", "1"});
-    for (const std::string& word : command(train + arguments).argv) job.argv.push_back(word);
-    expect_failure(run(job), 2, cause);
+  for (const auto& [arguments, cause] : std::vector<Case>{{"--servers 1", "servers"},
+                                                          {"--iters 3", "the run's length"},
+                                                          {"--push-every 2", "sync mode"},
+                                                          {"--trace", "--trace"}}) {
+    expect_failure(run(then_one_rank(on_ranks(2, command(train)), train + arguments)), 2, cause);
   }
 }
 

@@ -43,7 +43,7 @@ TEST_F(Devices, WorkersThatShareAGpuSaySoAndStillMatchTheCpu) {
               AllOf(HasSubstr("3 workers share 2 GPUs"), Not(HasSubstr("one graph"))));
   EXPECT_LT(disagreement("conv.prototxt", "shared", "cpu", "start"), kTolerance);
   // A server takes no place among the GPUs.
-  EXPECT_THAT(succeed(3, train_ + "--iters 1 --servers 1"), Not(HasSubstr("share")));
+  EXPECT_THAT(succeed(3, train_ + "--iters 1 --servers 1"), Not(HasSubstr("workers share")));
 }
 
 TEST_F(Devices, SnapshotsAndScoresDuringARunAreThoseOfTheCpu) {

@@ -83,6 +83,12 @@ Command Program::command(std::string_view arguments) const {
   return result;
 }
 
+Command Program::then_one_rank(Command job, std::string_view arguments) const {
+  job.argv.insert(job.argv.end(), {":", "-n", "1"});
+  for (const std::string& word : command(arguments).argv) job.argv.push_back(word);
+  return job;
+}
+
 Outcome Program::windlass(int ranks, std::string_view arguments) const {
   return run(ranks == 1 ? command(arguments) : on_ranks(ranks, command(arguments)));
 }
@@ -107,12 +113,18 @@ std::string Program::contents(const std::string& file) const {
   return text.str();
 }
 
-std::vector<double> Program::recorded(const std::string& run, const std::string& key, const std::string& column) const {
-  std::vector<double> values;
+std::vector<Json> Program::records(const std::string& run, const std::string& key) const {
+  std::vector<Json> found;
   std::istringstream lines(contents(run + "/metrics.jsonl"));
   for (std::string line; std::getline(lines, line);) {
-    if (const Json record = Json::parse(line); record.contains(key)) values.push_back(record.at(column));
+    if (const Json record = Json::parse(line); record.contains(key)) found.push_back(record);
   }
+  return found;
+}
+
+std::vector<double> Program::recorded(const std::string& run, const std::string& key, const std::string& column) const {
+  std::vector<double> values;
+  for (const Json& record : records(run, key)) values.push_back(record.at(column));
   return values;
 }
 
@@ -128,9 +140,9 @@ SavedModel Program::saved_model(const std::string& net, const std::string& run, 
 }
 
 double Program::disagreement(const std::string& net, const std::string& run, const std::string& reference,
-                             const std::string& start) const {
-  const auto expected = saved_model(net, reference).weights;
-  return distance(saved_model(net, run).weights, expected) / distance(saved_model(net, start).weights, expected);
+                             const std::string& start, const Shape& shape) const {
+  const auto weights = [&](const std::string& of) { return saved_model(net, of, shape).weights; };
+  return distance(weights(run), weights(reference)) / distance(weights(start), weights(reference));
 }
 
 }  // namespace windlass::testing

@@ -36,6 +36,9 @@ class Program : public ::testing::Test {
   /// `arguments` are split at spaces.
   Command command(std::string_view arguments) const;
 
+  /// Adds to a launch one more rank, with arguments of its own.
+  Command then_one_rank(Command job, std::string_view arguments) const;
+
   /// One rank starts without a launcher.
   Outcome windlass(int ranks, std::string_view arguments) const;
 
@@ -48,7 +51,8 @@ class Program : public ::testing::Test {
   std::string contents(const std::string& file) const;
   Json summary(const std::string& run) const { return Json::parse(contents(run + "/summary.json")); }
 
-  /// From the lines of metrics.jsonl that have `key`, the values of `column`.
+  /// The lines of metrics.jsonl that have `key`; or their values of `column`.
+  std::vector<Json> records(const std::string& run, const std::string& key) const;
   std::vector<double> recorded(const std::string& run, const std::string& key, const std::string& column) const;
   std::vector<double> losses(const std::string& run) const { return recorded(run, "loss", "loss"); }
 
@@ -56,7 +60,7 @@ class Program : public ::testing::Test {
 
   /// The distance between two runs' weights, as a share of how far the reference moved from those of the run `start`.
   double disagreement(const std::string& net, const std::string& run, const std::string& reference,
-                      const std::string& start) const;
+                      const std::string& start, const Shape& shape = kImageShape) const;
 
   ScratchFolder folder_;
   std::map<std::string, std::string> environment_;

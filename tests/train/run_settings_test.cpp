@@ -32,6 +32,18 @@ TEST(RunSettings, IterSizeGivesCaffesBatches) {
               ::testing::ElementsAre(Range{0, 8}, Range{8, 16}, Range{16, 24}));
 }
 
+TEST(RunSettings, TheNextStopIsTheFirstStepThatIsDueOrTheEnd) {
+  EXPECT_TRUE(rc::check([] {
+    const RunSettings run{
+        .steps = 100, .global_batch = *rc::gen::inRange(1, 40), .epoch_samples = *rc::gen::inRange(1, 400)};
+    const Interval interval{.steps = *rc::gen::inRange(0, 30), .each_epoch = *rc::gen::arbitrary<bool>()};
+    const int done = *rc::gen::inRange(0, 100);
+    int expected = done + 1;
+    while (expected < 100 && !run.due(interval, expected)) ++expected;
+    RC_ASSERT(run.next(interval, done) == expected);
+  }));
+}
+
 TEST(RunSettings, AnEpochEndsWithTheStepThatTakesItsLastSample) {
   EXPECT_TRUE(rc::check([] {
     const RunSettings run{.global_batch = *rc::gen::inRange(1, 40), .epoch_samples = *rc::gen::inRange(1, 40)};
