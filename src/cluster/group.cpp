@@ -77,14 +77,16 @@ void Group::collect(std::span<std::byte> bytes, int member, std::string_view wha
 
 int Group::wait_for_post(std::string_view what) const {
   MPI_Status status{};
-  const auto probe = [&] {
+  const auto arrived = [&] {
     int found = 0;
-    runtime_->mpi().call("MPI_Iprobe",
-                         [&] { return MPI_Iprobe(MPI_ANY_SOURCE, kPostTag, communicator_->get(), &found, &status); });
+    // A probe may take a message in and leave it to the next to say so, and a nap must not come between the two.
+    for (int probes = 0; probes < 2 && found == 0; ++probes) {
+      runtime_->mpi().call("MPI_Iprobe",
+                           [&] { return MPI_Iprobe(MPI_ANY_SOURCE, kPostTag, communicator_->get(), &found, &status); });
+    }
     return found != 0;
   };
-  // A probe may take a message in and leave it to the next to say so, and a nap must not come between the two.
-  runtime_->wait([&] { return probe() || probe(); }, what);
+  runtime_->wait(arrived, what);
   return status.MPI_SOURCE;
 }
 

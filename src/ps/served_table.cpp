@@ -106,12 +106,13 @@ class ServedTable::Server {
     const auto so_far = own(round_.as<float>(), part);
     const std::array<const float*, 2> both{so_far.data(), pushed};
     const auto sources = std::span(both).last(round_is_open_ ? 2 : 1);
-    timer_.time(Phase::update, [&] {
-      if (order.kind == Order::Kind::add) return sum_gradients(sources, so_far);
-      StepScalars scalars = step_scalars(table_.settings_.optimizer, order.step);
-      scalars.gradient_scale = order.scale;
-      optimizer_.apply(scalars, part, own(table_.shard_, part).data(), sources);
-    });
+    if (order.kind == Order::Kind::add) {
+      timer_.time(Phase::update, [&] { sum_gradients(sources, so_far); });
+      return;
+    }
+    StepScalars scalars = step_scalars(table_.settings_.optimizer, order.step);
+    scalars.gradient_scale = order.scale;
+    timer_.time(Phase::update, [&] { optimizer_.apply(scalars, part, own(table_.shard_, part).data(), sources); });
   }
 
   void give_weights(int rank, const Order& order) {

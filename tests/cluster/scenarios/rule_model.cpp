@@ -71,7 +71,7 @@ class RuleModel {
     }
   }
 
-  Values gradient_at(int worker, std::int64_t batch, const Values& weights) const {
+  static Values gradient_at(int worker, std::int64_t batch, const Values& weights) {
     Values gradient(weights.size());
     for (std::int64_t i = 0; i < std::ssize(weights); ++i) gradient[i] = mean_gradient(worker, batch, i, weights[i]);
     return gradient;
