@@ -102,6 +102,16 @@ std::vector<const float*> DenseTable::host_gradients(Range range) const {
   return sources;
 }
 
+void DenseTable::count_traffic(ExchangeStatistics& counts) const {
+  std::int64_t floats = 0;
+  for (const auto& relay : routes_.relayed) floats += relay.range.size();
+  for (std::size_t bucket = 0; bucket < routes_.owned.size(); ++bucket) floats += shard_.range_of(bucket).size();
+  const auto others = std::ssize(gradients_by_host_worker_) - (cluster_.self().role == Role::worker ? 1 : 0);
+  counts.bytes_shared = step_ * others * floats * std::int64_t{sizeof(float)};
+  counts.bytes_sent = bytes_sent_;
+  counts.messages_sent = messages_sent_;
+}
+
 void DenseTable::push(std::int64_t from) {
   for (; progress_.posted < buckets_.size() && buckets_[progress_.posted].range.begin >= from; ++progress_.posted) {
     posts_.add(progress_.posted, step_);

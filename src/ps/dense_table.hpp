@@ -13,6 +13,7 @@
 #include "ps/phase_timer.hpp"
 #include "ps/routes.hpp"
 #include "ps/shard.hpp"
+#include "ps/statistics.hpp"
 
 namespace windlass {
 
@@ -35,6 +36,9 @@ class DenseTable {
   /// What this rank has sent to other hosts.
   std::int64_t bytes_sent() const { return bytes_sent_; }
   std::int64_t messages_sent() const { return messages_sent_; }
+
+  /// Fills in those, and the bytes of gradients that it has read from other workers of its host.
+  void count_traffic(ExchangeStatistics& counts) const;
 
   /// Posts this worker's buckets that start at or after `from`, and does any work that is ready. Never waits.
   void push(std::int64_t from);

@@ -91,6 +91,12 @@ class LockstepExchange final : public Exchange {
   std::map<std::string, double> seconds() const override { return table_.timer().seconds(); }
   void observe(const PhaseTimer::Observer& observer) override { table_.timer().observe(observer); }
 
+  ExchangeStatistics statistics() const override {
+    ExchangeStatistics counts = Exchange::statistics();
+    table_.count_traffic(counts);
+    return counts;
+  }
+
  private:
   DenseTable table_;
 };

@@ -71,8 +71,7 @@ class LocalStepsExchange final : public Exchange {
 
   ExchangeStatistics statistics() const override {
     ExchangeStatistics counts = statistics_;
-    counts.bytes_sent = table_.bytes_sent();
-    counts.messages_sent = table_.messages_sent();
+    table_.count_traffic(counts);
     return counts;
   }
 

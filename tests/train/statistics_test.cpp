@@ -42,6 +42,7 @@ TEST_F(Statistics, NoTimeIsCountedTwice) {
 
 TEST_F(Statistics, TheTimelineHasEveryRanksSpansProperlyNested) {
   succeed(3, "train --net conv.prototxt --servers 1 --iters 9 --trace --out run");
+  EXPECT_EQ(summary("run")["bytes_shared"], 9 * 2 * 374 * 4);  // the server reads both workers' gradients
   std::map<int, std::string> labels;
   std::map<int, std::multiset<std::string>> names;
   std::map<int, std::vector<std::pair<double, double>>> threads;
