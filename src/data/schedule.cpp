@@ -22,7 +22,7 @@ Range disjoint_part(std::int64_t rows, std::int64_t global_batch, WorkerPlace wo
     const auto size = rows / global_batch * share + ceil_div(rows % global_batch * share, global_batch);
     part = {part.end, std::min(part.end + size, rows)};
   }
-  return part.size() > 0 ? part : Range{0, rows};
+  return part.empty() ? Range{0, rows} : part;
 }
 
 /// Workers that shuffle apart from each other share one window's worth of cache.

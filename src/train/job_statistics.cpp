@@ -124,7 +124,7 @@ JobStatistics gather_statistics(const Cluster& cluster, const Exchange& exchange
   while (staleness.size() > 1 && staleness.back() == 0) staleness.pop_back();
 
   // Each rank fills its own row, so the sum is the whole table.
-  Figures row = std::bit_cast<Figures>(own);
+  auto row = std::bit_cast<Figures>(own);
   std::vector<double> table(everyone.size() * row.size());
   std::ranges::copy(row, &table[everyone.index() * row.size()]);
   everyone.sum(table, "the ranks' statistics");

@@ -54,7 +54,6 @@ class ResidentExchange final : public Exchange {
   std::span<float> weights() override { return weights_.as<float>(); }
   std::span<float> gradients() override { return {}; }
   void gradients_finished(std::int64_t /*from*/) override {}
-  std::int64_t end_step() override { return steps_done() + 1; }
   void finish() override;
 
   /// Nothing: the GPU's work is all one phase.
@@ -63,6 +62,8 @@ class ResidentExchange final : public Exchange {
   }
 
  private:
+  std::int64_t end_step() override { return steps_done() + 1; }
+
   cuda::Gpu& gpu_;
   const Group& workers_;
   bool uses_nccl_;
