@@ -2,8 +2,9 @@ add_executable(bench_convolutions convolutions.cpp)
 target_link_libraries(bench_convolutions PRIVATE windlass_cpu)
 
 find_package(MPI REQUIRED COMPONENTS C)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 add_executable(bench_exchange exchange.cpp)
-target_link_libraries(bench_exchange PRIVATE windlass_sync MPI::MPI_C)
+target_link_libraries(bench_exchange PRIVATE windlass_sync MPI::MPI_C OpenMP::OpenMP_CXX)
 target_compile_definitions(bench_exchange PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 
 if(TARGET windlass_test_launch)

@@ -23,6 +23,7 @@ from contenders import BenchError, PyTorch, Result, Setup, Windlass, output_of
 
 ROOT = Path(__file__).resolve().parent.parent
 SETUPS = ["1-core", "2-threads", "2-ranks"]
+TWO_HOSTS = "2-hosts"  # needs root, so it runs only when asked for
 
 
 @dataclass
@@ -46,14 +47,15 @@ class Comparison:
     def cells(self) -> list[str]:
         pairs = zip(self.windlass, self.pytorch, strict=True)
         ratios = [ours.steady_samples_per_second / theirs.steady_samples_per_second for ours, theirs in pairs]
+        memory = " / ".join(f"{size:.0f}" for size in self.medians("peak_megabytes"))
+        first_step = " / ".join(f"{seconds:.2f}" for seconds in self.medians("first_step_seconds"))
         return [
             self.workload,
             self.setup,
             str(self.global_batch),
             *(f"{rate:,.1f}" for rate in self.medians()),
             f"{self.ratio():.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
-            " / ".join(f"{size:.0f}" for size in self.medians("peak_megabytes")),
-            " / ".join(f"{seconds:.2f}" for seconds in self.medians("first_step_seconds")),
+            *(["-", "-"] if self.setup == TWO_HOSTS else [memory, first_step]),
         ]
 
 
@@ -61,7 +63,7 @@ def best_on_two_cores(comparisons: list[Comparison]) -> dict[str, float]:
     """Each side's faster way of using two cores, against the other's."""
     rates: dict[str, list[tuple[float, float]]] = {}
     for comparison in comparisons:
-        if comparison.setup != SETUPS[0]:
+        if comparison.setup in SETUPS[1:]:
             rates.setdefault(comparison.workload, []).append(comparison.medians())
     return {
         name: max(ours for ours, _ in pairs) / max(theirs for _, theirs in pairs)
@@ -92,7 +94,8 @@ def setups_here() -> dict[str, Setup]:
         cores.setdefault(Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text(), cpu)
     first, *others = cores.values()
     layouts = [((first,),), ((first, others[0]),), ((first,), (others[0],))] if others else [((first,),)]
-    return {name: Setup(name, cpus) for name, cpus in zip(SETUPS, layouts, strict=False)}
+    setups = {name: Setup(name, cpus) for name, cpus in zip(SETUPS, layouts, strict=False)}
+    return setups | ({TWO_HOSTS: Setup(TWO_HOSTS, layouts[-1], link="1gbit")} if others else {})
 
 
 def describe_machine(python: Path) -> dict[str, str]:
@@ -138,13 +141,15 @@ def main() -> None:
     parser = argparse.ArgumentParser("./run bench", description=__doc__)
     workloads.add_options(parser)
     here = setups_here()
-    parser.add_argument("--setup", action="append", choices=here, help="may be repeated; default: all")
+    parser.add_argument("--setup", action="append", choices=here, help="may be repeated; default: all on one host")
     parser.add_argument("--rounds", type=workloads.positive, default=3, help="default: %(default)s")
     parser.add_argument("--seconds", type=float, default=4, help="the timed part of one run; default: %(default)s")
     parser.add_argument("--json", type=Path, help="for every run's figures; default: a new file under runs/")
     args = parser.parse_args()
     chosen = workloads.chosen(parser, args)
-    setups = [setup for name, setup in here.items() if name in (args.setup or here)]
+    setups = [setup for name, setup in here.items() if name in (args.setup or SETUPS)]
+    if any(setup.link for setup in setups):
+        output_of(ROOT / "run", "build", "bench_on_hosts")
     path = args.json or ROOT / "runs" / f"bench-{datetime.now():%Y%m%d-%H%M%S}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
 

@@ -26,6 +26,7 @@ class BenchError(Exception):
 class Setup:
     name: str
     cpus: tuple[tuple[int, ...], ...]  # for each rank, one CPU for each of its threads
+    link: str = ""  # as in "1gbit": the two ranks are on hosts of their own, joined at this rate
 
     @property
     def ranks(self) -> int:
@@ -54,14 +55,23 @@ class Result:
     peak_megabytes: float
 
 
-def launch(setup: Setup, commands: list[list[str]]) -> Launch:
-    """Runs one command for each rank, pinned to the rank's CPUs."""
-    argv: list[str] = []
-    for cpus, command in zip(setup.cpus, commands, strict=True):
-        if setup.ranks > 1:
-            argv += [":", "-n", "1"] if argv else ["mpirun", "--bind-to", "none", "-n", "1"]
-        argv += ["taskset", "-c", ",".join(map(str, cpus)), *command]
+def launcher(setup: Setup, commands: list[list[str]]) -> list[str]:
+    """Starts one command for each rank, pinned to the rank's CPUs."""
+    pinned = [
+        ["taskset", "-c", ",".join(map(str, cpus)), *command]
+        for cpus, command in zip(setup.cpus, commands, strict=True)
+    ]
+    if setup.link:
+        first, second = map(shlex.join, pinned)
+        by_rank = f'if [ "$OMPI_COMM_WORLD_RANK" = 0 ]; then exec {first}; else exec {second}; fi'
+        return ["bench_on_hosts", setup.link, "sh", "-c", by_rank]
+    if setup.ranks == 1:
+        return pinned[0]
+    return ["mpirun", "--bind-to", "none", *[word for command in pinned for word in (":", "-n", "1", *command)][1:]]
 
+
+def launch(setup: Setup, commands: list[list[str]]) -> Launch:
+    argv = launcher(setup, commands)
     lines, first_step, start = [], math.inf, time.perf_counter()
     with subprocess.Popen(
         argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -153,7 +163,7 @@ class PyTorch:
             options |= {"threads": setup.threads, "seconds": self.seconds, "rendezvous": f"file://{folder}/ranks"}
             command = [str(self.python), str(Path(__file__).with_name("torch_baseline.py"))]
             command += [f"--{name}={value}" for name, value in options.items()]
-            ddp = ["env", "GLOO_SOCKET_IFNAME=lo", f"WORLD_SIZE={setup.ranks}"]
+            ddp = ["env", f"GLOO_SOCKET_IFNAME={'eth0' if setup.link else 'lo'}", f"WORLD_SIZE={setup.ranks}"]
             ranks = [[*ddp, f"RANK={rank}", *command] for rank in range(setup.ranks)]
             run = launch(setup, ranks if setup.ranks > 1 else [command])
         report = json.loads(next(line for line in run.lines if line.startswith("{")))

@@ -1,7 +1,8 @@
 // mpirun -n 2 bench_exchange [KIB...]: times one step of the exchange, which sums the gradients AND applies SGD with
-// momentum, beside MPI_Allreduce, which only sums. Both start from freshly written gradients, and take turns.
+// momentum, beside MPI_Allreduce alone and followed by the same update. They take turns, on freshly written gradients.
 
 #include <fmt/format.h>
+#include <omp.h>
 
 #include <algorithm>
 #include <chrono>
@@ -12,6 +13,7 @@
 
 #include "base/pages.hpp"
 #include "cluster/runtime.hpp"
+#include "optim/optimizer.hpp"
 #include "sync/exchange.hpp"
 
 namespace windlass {
@@ -19,6 +21,10 @@ namespace {
 
 constexpr float kMomentum = 0.5F;
 constexpr int kWarmUpSteps = 3;
+
+double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
 
 double median(std::vector<double> values) {
   values.erase(values.begin(), values.begin() + kWarmUpSteps);
@@ -45,7 +51,7 @@ void compare(Cluster& cluster, std::int64_t kib) {
     mpi.call("MPI_Barrier", [] { return MPI_Barrier(MPI_COMM_WORLD); });
     const auto start = std::chrono::steady_clock::now();
     work();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    return seconds_since(start);
   };
 
   ExchangeSettings settings;
@@ -53,6 +59,8 @@ void compare(Cluster& cluster, std::int64_t kib) {
   settings.optimizer = {.schedule = {.base_rate = 1}, .momentum = kMomentum};
   const auto exchange = make_exchange(cluster, settings, [](std::span<float>) {});
   const Pages plain(count * sizeof(float));
+  const Pages plain_weights(plain.size());
+  Optimizer optimizer(UpdateRule::sgd, {}, {0, count});
   const auto allreduce = [&] {
     return MPI_Allreduce(MPI_IN_PLACE, plain.as().data(), mpi_count(count), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
   };
@@ -61,20 +69,25 @@ void compare(Cluster& cluster, std::int64_t kib) {
   double weight = 0;
   std::vector<double> ours;
   std::vector<double> theirs;
+  std::vector<double> theirs_updated;
   for (int step = 0; step < steps; ++step) {
     ours.push_back(timed(exchange->gradients(), [&] { exchange->finish_step(); }));
     theirs.push_back(timed(plain.as<float>(), [&] { mpi.call("MPI_Allreduce", allreduce); }));
+    const auto start = std::chrono::steady_clock::now();
+    const float* summed = plain.as<float>().data();
+    optimizer.apply(step_scalars(settings.optimizer, step), {0, count}, plain_weights.as<float>().data(), {&summed, 1});
+    theirs_updated.push_back(theirs.back() + seconds_since(start));
     weight -= history = kMomentum * history + sum;
   }
   exchange->finish();
   require_all(exchange->weights(), weight, "the exchange");
-  require_all(plain.as<float>(), sum, "MPI_Allreduce");
+  require_all(plain_weights.as<float>(), weight, "MPI_Allreduce");
 
   if (cluster.self().rank != 0) return;
   const int hosts = cluster.layout().host_count();
   const double bits_each_way = 2.0 * 32 * static_cast<double>(count) * (hosts - 1) / hosts;
-  fmt::print("{:>10} {:>14.1f} {:>14.1f} {:>7.2f} {:>16.0f}\n", kib, 1e6 * median(ours), 1e6 * median(theirs),
-             median(theirs) / median(ours), bits_each_way / median(ours) / 1e6);
+  fmt::print("{:>8} {:>12.1f} {:>12.1f} {:>7.2f} {:>18.2f} {:>16.0f}\n", kib, 1e6 * median(ours), 1e6 * median(theirs),
+             median(theirs) / median(ours), median(theirs_updated) / median(ours), bits_each_way / median(ours) / 1e6);
 }
 
 }  // namespace
@@ -82,11 +95,12 @@ void compare(Cluster& cluster, std::int64_t kib) {
 
 int main(int argc, char** argv) {
   return windlass::run_ranks([&](windlass::Cluster& cluster) {
+    omp_set_num_threads(1);
     if (cluster.everyone().size() < 2) throw std::runtime_error("start this with mpirun, on two ranks or more");
     std::vector<std::string> sizes(argv + 1, argv + argc);
     if (sizes.empty()) sizes = {"4", "16", "64", "256", "1024", "4096", "16384", "65536", "262144"};
     if (cluster.self().rank == 0) {
-      fmt::print("{:>10} {:>14} {:>14} {:>7} {:>16}\n", "KiB", "Windlass, us", "MPI, us", "ratio", "Mbit/s each way");
+      fmt::print("{:>8} {:>12} {:>12} {:>7} {:>18} {:>16}\n", "KiB", "Windlass, us", "MPI, us", "ratio", "with MPI's update", "Mbit/s each way");
     }
     for (const auto& size : sizes) windlass::compare(cluster, std::stoll(size));
     return 0;
