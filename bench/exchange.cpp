@@ -100,7 +100,8 @@ int main(int argc, char** argv) {
     std::vector<std::string> sizes(argv + 1, argv + argc);
     if (sizes.empty()) sizes = {"4", "16", "64", "256", "1024", "4096", "16384", "65536", "262144"};
     if (cluster.self().rank == 0) {
-      fmt::print("{:>8} {:>12} {:>12} {:>7} {:>18} {:>16}\n", "KiB", "Windlass, us", "MPI, us", "ratio", "with MPI's update", "Mbit/s each way");
+      fmt::print("{:>8} {:>12} {:>12} {:>7} {:>18} {:>16}\n", "KiB", "Windlass, us", "MPI, us", "ratio",
+                 "with MPI's update", "Mbit/s each way");
     }
     for (const auto& size : sizes) windlass::compare(cluster, std::stoll(size));
     return 0;

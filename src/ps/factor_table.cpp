@@ -24,7 +24,8 @@ class PieceSink final : public GradientSink {
 
 }  // namespace
 
-FactorTable::FactorTable(Cluster& cluster, const TableSettings& settings, std::span<float> weights, SlotAllocator& slots)
+FactorTable::FactorTable(Cluster& cluster, const TableSettings& settings, std::span<float> weights,
+                         SlotAllocator& slots)
     : cluster_(cluster),
       matrices_(settings.wire.factored),
       global_batch_(settings.wire.global_batch),
@@ -37,7 +38,8 @@ FactorTable::FactorTable(Cluster& cluster, const TableSettings& settings, std::s
   for (std::size_t matrix = 0; matrix < matrices_.size(); ++matrix) {
     const auto [offset, height, width] = matrices_[matrix];
     const auto both = view_as<float>(share_block(cluster.host(), global_batch_ * (height + width) * sizeof(float)));
-    collected_.push_back({both.first(global_batch_ * height), both.subspan(global_batch_ * height, global_batch_ * width)});
+    collected_.push_back(
+        {both.first(global_batch_ * height), both.subspan(global_batch_ * height, global_batch_ * width)});
     const Range rows = rows_to_update(matrix);
     replica_.add_piece({offset + rows.begin * width, offset + rows.end * width}, {});
 
@@ -59,8 +61,11 @@ FactorTable::FactorTable(Cluster& cluster, const TableSettings& settings, std::s
 
 FactorTable::Factors FactorTable::rows_of(std::size_t matrix, int worker) const {
   const Range rows = even_part(global_batch_, cluster_.everyone().size(), worker);
-  const auto part = [&](std::span<float> all, std::int64_t width) { return all.subspan(rows.begin * width, rows.size() * width); };
-  return {part(collected_[matrix].left, matrices_[matrix].height), part(collected_[matrix].right, matrices_[matrix].width)};
+  const auto part = [&](std::span<float> all, std::int64_t width) {
+    return all.subspan(rows.begin * width, rows.size() * width);
+  };
+  return {part(collected_[matrix].left, matrices_[matrix].height),
+          part(collected_[matrix].right, matrices_[matrix].width)};
 }
 
 Range FactorTable::rows_to_update(std::size_t matrix) const {
@@ -77,7 +82,9 @@ void FactorTable::post(const std::function<void(const float*, const Slot&)>& sen
 }
 
 bool FactorTable::can_receive(const Mailboxes& mailboxes) const {
-  const auto arrived = [&](const std::array<Slot, 2>& slots) { return mailboxes.deliveries(slots[step_ % 2]) > step_ / 2; };
+  const auto arrived = [&](const std::array<Slot, 2>& slots) {
+    return mailboxes.deliveries(slots[step_ % 2]) > step_ / 2;
+  };
   return received_ < incoming_.size() && arrived(incoming_[received_].left) && arrived(incoming_[received_].right);
 }
 

@@ -15,7 +15,9 @@ class HostCounters {
  public:
   /// Collective over the host.
   HostCounters(Cluster& cluster, std::size_t count, std::int64_t per_step)
-      : cluster_(cluster), counters_(view_as<Counter>(share_block(cluster.host(), count * sizeof(Counter)))), per_step_(per_step) {}
+      : cluster_(cluster),
+        counters_(view_as<Counter>(share_block(cluster.host(), count * sizeof(Counter)))),
+        per_step_(per_step) {}
 
   /// The step's last event wakes the host's ranks.
   void add(std::size_t index, std::int64_t step) {

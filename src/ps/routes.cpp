@@ -7,7 +7,8 @@ namespace {
 
 /// How many buckets can be on their way to an owner at once. One other host's gradients always have room, since they
 /// are no larger than the shard, and a clipping owner then reads them where they land.
-std::size_t buckets_in_flight(const std::vector<Bucket>& buckets, int owner, std::int64_t other_hosts, const WireSettings& wire) {
+std::size_t buckets_in_flight(const std::vector<Bucket>& buckets, int owner, std::int64_t other_hosts,
+                              const WireSettings& wire) {
   std::int64_t shard = 0;
   std::int64_t largest = 0;
   for (const Bucket& bucket : buckets) {
@@ -27,7 +28,8 @@ std::vector<Link> link_host(const RankInfo& owner, const std::vector<int>& worke
     const int relay = workers[(first + owner.index) % workers.size()];
     std::int64_t room = 0;
     Link link{.vacancy = slots.take(relay, 0), .turns = 0};
-    for (std::size_t bucket = first; bucket < buckets.size(); bucket += in_flight, ++link.turns) room = std::max(room, floats(bucket));
+    for (std::size_t bucket = first; bucket < buckets.size(); bucket += in_flight, ++link.turns)
+      room = std::max(room, floats(bucket));
     link.gradients = slots.take(owner.rank, room);
     for (std::size_t bucket = first; bucket < buckets.size(); bucket += in_flight, ++link.turn) {
       link.gradients.size = floats(bucket);
@@ -55,13 +57,16 @@ std::int64_t largest_bucket(const JobLayout& layout, const WireSettings& wire) {
   return wire.inbox_floats / (2 * std::ssize(workers_by_host(layout))) * layout.count(owning_role(layout));
 }
 
-Routes plan_routes(const JobLayout& layout, int rank, const std::vector<Bucket>& buckets, const WireSettings& wire, SlotAllocator& slots) {
+Routes plan_routes(const JobLayout& layout, int rank, const std::vector<Bucket>& buckets, const WireSettings& wire,
+                   SlotAllocator& slots) {
   Routes routes;
   const auto hosts = workers_by_host(layout);
   const Role owners = owning_role(layout);
   for (const auto& owner : layout.ranks) {
     if (owner.role != owners) continue;
-    const auto is_elsewhere = [&](const auto& workers) { return layout.ranks[workers[0]].host_index != owner.host_index; };
+    const auto is_elsewhere = [&](const auto& workers) {
+      return layout.ranks[workers[0]].host_index != owner.host_index;
+    };
     const auto other_hosts = std::ranges::count_if(hosts, is_elsewhere);
     const auto in_flight = buckets_in_flight(buckets, owner.index, other_hosts, wire);
     if (owner.rank == rank) routes.owned.resize(buckets.size());
@@ -73,7 +78,8 @@ Routes plan_routes(const JobLayout& layout, int rank, const std::vector<Bucket>&
         const bool staged = workers.size() > 1 || wire.bf16;
         const auto staging = staged ? std::optional(slots.take(link.weights.rank, link.weights.size)) : std::nullopt;
         if (owner.rank == rank) routes.owned[bucket].push_back(link);
-        if (link.weights.rank == rank) routes.relayed.push_back({bucket, buckets[bucket].pieces[owner.index], link, staging});
+        if (link.weights.rank == rank)
+          routes.relayed.push_back({bucket, buckets[bucket].pieces[owner.index], link, staging});
       }
     }
     for (std::size_t bucket = 0; bucket < buckets.size() && wire.bf16 && other_hosts > 0; ++bucket) {

@@ -31,9 +31,9 @@ class SlotAllocator {
 
 /// How a piece travels between its owner and one other host. One worker there, the relay, acts for the host.
 struct Link {
-  Slot gradients;  // at the owner
-  Slot weights;    // at the relay
-  Slot vacancy;    // at the relay, and empty: says that `gradients` is free for its next turn
+  Slot gradients;          // at the owner
+  Slot weights;            // at the relay
+  Slot vacancy;            // at the relay, and empty: says that `gradients` is free for its next turn
   std::int64_t turn = 0;   // among the buckets that share `gradients`
   std::int64_t turns = 1;  // in a step
 
@@ -65,6 +65,7 @@ std::vector<std::vector<int>> workers_by_host(const JobLayout& layout);
 std::int64_t largest_bucket(const JobLayout& layout, const WireSettings& wire);
 
 /// Where all hosts' gradients would not fit an owner's inbox, the buckets take turns in a few slots for each host.
-Routes plan_routes(const JobLayout& layout, int rank, const std::vector<Bucket>& buckets, const WireSettings& wire, SlotAllocator& slots);
+Routes plan_routes(const JobLayout& layout, int rank, const std::vector<Bucket>& buckets, const WireSettings& wire,
+                   SlotAllocator& slots);
 
 }  // namespace windlass

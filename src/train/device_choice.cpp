@@ -56,6 +56,7 @@ DeviceChoice choose_device(Cluster& cluster, const MachineOptions& options, int 
     if (options.device == Device::automatic) {
       choice.notes.push_back(fmt::format("using the CPU{}: {}", asks_for_less ? ", in fp32" : "", found.why_not));
     }
+    choice.any_gpu = options.device == Device::cpu && std::ranges::count(gpus, 0) < std::ssize(gpus);
     choice.backend = make_cpu_backend(threads);
     return choice;
   }
@@ -72,6 +73,7 @@ DeviceChoice choose_device(Cluster& cluster, const MachineOptions& options, int 
   } else {
     choice.own_gpu = &backend->gpu();
   }
+  choice.any_gpu = true;
   choice.backend = std::move(backend);
   return choice;
 }

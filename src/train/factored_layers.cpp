@@ -8,13 +8,12 @@
 
 namespace windlass {
 
-std::vector<FactoredMatrix> choose_factored(const Plan& plan, std::int64_t plan_batch, const JobLayout& layout,
-                                            std::int64_t global_batch) {
+std::vector<FactoredMatrix> choose_factored(const Plan& plan, std::int64_t global_batch) {
   std::vector<FactoredMatrix> chosen;
-  if (layout.host_count() == 1 || global_batch > kMostThinRows) return chosen;
+  if (global_batch > kMostThinRows) return chosen;
   const Graph& graph = plan.graph;
   for (const Node& node : graph.nodes) {
-    if (!is_final_outer_product(graph, node) || graph[node.input(0)].shape[0] != plan_batch) continue;
+    if (!is_final_outer_product(graph, node) || graph[node.input(0)].shape[0] != global_batch) continue;
     const Tensor& gradient = graph[node.output(0)];
     const FactoredMatrix matrix{gradient.offset, gradient.shape[0], gradient.shape[1]};
     if (matrix.width < 16 || std::max(matrix.height, matrix.width) > kWidestDenseLayer) continue;

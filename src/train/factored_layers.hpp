@@ -5,15 +5,13 @@
 #include <vector>
 
 #include "backend/backend.hpp"
-#include "cluster/layout.hpp"
 #include "ps/factor_table.hpp"
 
 namespace windlass {
 
-/// The dense layers whose factors take under half the bytes of their gradients and weights, in an allreduce over this
-/// layout on CPUs. `plan` is for training on `plan_batch` samples.
-std::vector<FactoredMatrix> choose_factored(const Plan& plan, std::int64_t plan_batch, const JobLayout& layout,
-                                            std::int64_t global_batch);
+/// The dense layers whose factors take under half the bytes of their gradients and weights, in an allreduce
+/// between hosts on CPUs. `plan` is for training on the global batch.
+std::vector<FactoredMatrix> choose_factored(const Plan& plan, std::int64_t global_batch);
 
 /// A worker's part in exchanging factors: it hands over its own, and multiplies everyone's.
 class FactoredLayers {

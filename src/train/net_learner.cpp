@@ -47,6 +47,8 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
       micro_batches_(cut_into_micro_batches(share_, solver.iter_size, options.micro_batch)),
       runner_(*model_, Phase::train, training_, *device.backend),
       batch_norm_(choose_batch_norm(options, solver, settings_, workers_.size(), runner_.has_batch_norm())),
+      wire_{.bf16 = options.bf16_wire, .global_batch = settings_.global_batch},
+      backend_(*device.backend),
       buffers_(model_->parameters().buffer_count() * sizeof(float)),
       arenas_{.buffers = buffers_.as<float>()},
       sums_(runner_.metrics().size()) {
@@ -54,7 +56,10 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
     refuse("{}: the net has no loss in its TRAIN phase, so there is nothing to minimise", solver.model.train.path);
   }
   if (model_->parameters().weight_count() == 0) refuse("{}: the net has no weights to train", solver.model.train.path);
-  compile(options, device);
+  if (wire_.bf16 && !settings_.sync.lockstep()) {
+    refuse("--wire bf16 sends the change of weights that all workers share, so it needs allreduce or plain bsp");
+  }
+  compile(options, device, cluster.layout());
 
   if (held_out_.samples) {
     const std::int64_t batch = std::min(held_out_.net_batch, options.micro_batch.value_or(held_out_.net_batch));
@@ -64,6 +69,7 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
   }
   workers_.agree(settings_.fingerprint(), "the run's length, batch, seed, sync mode or amount of data");
   workers_.agree(batch_norm_.across_workers ? 1 : 0, "--sync-batchnorm");
+  workers_.agree(wire_.factored.size(), "--factors");
   const ParameterTable& table = model_->parameters();
   workers_.agree(RandomKey{}.fork(table.weight_count()).fork(table.buffer_count()).fork(periodic_samples_).bits,
                  "the net or its validation data");
@@ -78,15 +84,21 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
                                      {workers_.index(), workers_.size()}));
 }
 
-void NetLearner::compile(const TrainOptions& options, const DeviceChoice& device) {
-  // A step that is one graph on the GPU leaves the host no moment to sum statistics, or to be slow.
-  const bool is_one_graph = settings_.sync.exact() && !batch_norm_.across_workers && !options.slow_worker;
+void NetLearner::compile(const TrainOptions& options, const DeviceChoice& device, const JobLayout& layout) {
+  // A step that is one graph on the GPU leaves the host no moment to sum statistics, to round gradients for the wire, or to be slow.
+  const bool is_one_graph = settings_.sync.exact() && !batch_norm_.across_workers && !options.slow_worker && !wire_.bf16;
   if (device.own_gpu != nullptr && options.servers == 0 && is_one_graph) {
     resident_.emplace(*device.own_gpu, workers_, runner_, micro_batches_, exchange_settings(), arenas_.buffers,
                       options.sync.mode.has_value());
     return;
   }
   if (batch_norm_.across_workers) runner_.use_statistics_of(settings_.global_batch);
+  // Clipping needs the whole gradient, and servers or local steps would leave the factors nobody to update.
+  const bool may_factor = options.factors && options.servers == 0 && settings_.sync.exact() && !settings_.optimizer.clip_norm;
+  if (may_factor && !device.any_gpu && layout.host_count() > 1) {
+    wire_.factored = choose_factored(runner_.plan(settings_.global_batch), settings_.global_batch);
+    runner_.give_factors_of(wire_.factored);
+  }
   for (const Range rows : micro_batches_) runner_.prepare(rows.size());
   if (batch_norm_.across_workers && share_ == 0) {
     for (const std::int64_t length : worker_sum_lengths(runner_.plan(1).graph)) idle_sums_.emplace_back(length);
@@ -94,7 +106,7 @@ void NetLearner::compile(const TrainOptions& options, const DeviceChoice& device
 }
 
 ExchangeSettings NetLearner::exchange_settings() const {
-  ExchangeSettings exchange{.weight_count = model_->parameters().weight_count(), .optimizer = settings_.optimizer};
+  ExchangeSettings exchange{.weight_count = model_->parameters().weight_count(), .optimizer = settings_.optimizer, .wire = wire_};
   for (const Parameter& parameter : model_->parameters().all()) {
     if (parameter.kind != Parameter::Kind::trained) continue;
     exchange.segments.push_back({{parameter.offset, parameter.offset + parameter.count()},
@@ -110,6 +122,9 @@ void NetLearner::introduce(Progress& progress) const {
   progress.say(fmt::format("data: {} samples for training, {} for validation", training_.samples->size(),
                            evaluator_ ? std::to_string(evaluator_->size()) : "none"));
   if (resident_) progress.say(resident_->description());
+  if (const auto count = wire_.factored.size(); count > 0) {
+    progress.say(fmt::format("exchange: factors in place of the gradients of {} dense layer{}", count, count == 1 ? "" : "s"));
+  }
   if (!batch_norm_.note.empty()) progress.say(batch_norm_.note);
 }
 
@@ -127,6 +142,7 @@ void NetLearner::connect(Exchange& exchange) {
   exchange_ = &exchange;
   arenas_.weights = exchange.weights();
   arenas_.gradients = exchange.gradients();
+  if (!wire_.factored.empty()) factored_.emplace(wire_, *exchange.factors(), backend_, arenas_.gradients);
   workers_.broadcast(std::as_writable_bytes(arenas_.buffers), 0, "the initial statistics");
   if (resident_) resident_->store_buffers();
 }
@@ -162,7 +178,8 @@ void NetLearner::run_micro_batches(const Batch& batch) {
     }
     if (rows.size() == share_) arguments.sink = exchange_->sink();
     arguments.sum_over_workers = [this](std::span<float> values) { sum_statistics(values); };
-    runner_.run(batch, rows, std::move(arguments), sums_);
+    Program& program = runner_.run(batch, rows, std::move(arguments), sums_);
+    if (factored_) factored_->take(program, sums_.size(), rows.begin);
   }
   for (std::vector<float>& values : idle_sums_) {
     std::ranges::fill(values, 0.0F);

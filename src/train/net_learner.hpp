@@ -10,6 +10,7 @@
 #include "train/batch_norm_choice.hpp"
 #include "train/device_choice.hpp"
 #include "train/evaluator.hpp"
+#include "train/factored_layers.hpp"
 #include "train/learner.hpp"
 #include "train/net_runner.hpp"
 #include "train/progress.hpp"
@@ -53,7 +54,7 @@ class NetLearner : public Learner {
   std::string file_name() const override { return model_->file_name(); }
 
  private:
-  void compile(const TrainOptions& options, const DeviceChoice& device);
+  void compile(const TrainOptions& options, const DeviceChoice& device, const JobLayout& layout);
   void count_labels(const Batch& batch, std::span<double> counts) const;
   void run_micro_batches(const Batch& batch);
   void sum_statistics(std::span<float> values) const;
@@ -70,6 +71,9 @@ class NetLearner : public Learner {
   NetRunner runner_;
   BatchNormChoice batch_norm_;
   std::vector<std::vector<float>> idle_sums_;  // what a worker without samples adds to BatchNorm's sums
+  WireSettings wire_;
+  Backend& backend_;
+  std::optional<FactoredLayers> factored_;
   std::optional<Evaluator> evaluator_;
   std::int64_t periodic_samples_ = 0;
 

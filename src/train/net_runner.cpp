@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/fail.hpp"
+#include "graph/factors.hpp"
 #include "graph/global_statistics.hpp"
 #include "train/scores.hpp"
 
@@ -75,11 +76,12 @@ std::span<const void* const> NetRunner::feeds(const Batch& batch, std::int64_t f
   return feeds_;
 }
 
-void NetRunner::run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums) {
+Program& NetRunner::run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums) {
   arguments.feeds = feeds(batch, rows.begin);
   Program& program = program_for(rows.size());
   program.run(arguments);
   for (std::size_t i = 0; i < metrics_.size(); ++i) sums[i] += program.result(i).front();
+  return program;
 }
 
 double NetRunner::loss(std::span<const double> sums, std::span<const double> counts) const {
@@ -93,7 +95,9 @@ double NetRunner::loss(std::span<const double> sums, std::span<const double> cou
 Plan NetRunner::plan(std::int64_t rows) const {
   Net net = model_->build(phase_, rows);
   if (statistics_samples_) use_global_statistics(net.graph, rows, *statistics_samples_);
-  return phase_ == Phase::train ? plan_training(net, model_->parameters()) : plan_inference(net);
+  Plan plan = phase_ == Phase::train ? plan_training(net, model_->parameters()) : plan_inference(net);
+  for (const FactoredMatrix& matrix : factored_) give_factors(plan, matrix.offset);
+  return plan;
 }
 
 Program& NetRunner::program_for(std::int64_t rows) {

@@ -12,6 +12,7 @@
 #include "base/range.hpp"
 #include "data/batch.hpp"
 #include "formats/model.hpp"
+#include "ps/wire.hpp"
 #include "train/phase_data.hpp"
 
 namespace windlass {
@@ -31,6 +32,9 @@ class NetRunner {
   /// Before anything is compiled. BatchNorm will cover the `samples` that all workers run together.
   void use_statistics_of(std::int64_t samples) { statistics_samples_ = samples; }
 
+  /// Before anything is compiled. The factors of these gradients will follow the metrics in each program's results.
+  void give_factors_of(std::vector<FactoredMatrix> matrices) { factored_ = std::move(matrices); }
+
   Plan plan(std::int64_t rows) const;
 
   /// Compiles for this number of rows now, and not on first use.
@@ -48,8 +52,8 @@ class NetRunner {
   /// The plans' feeds, from this row of the batch on. Valid until the next call.
   std::span<const void* const> feeds(const Batch& batch, std::int64_t first_row);
 
-  /// Adds each metric's sum over the rows to `sums`. Fills in the arguments' feeds.
-  void run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums);
+  /// Adds each metric's sum over the rows to `sums`. Fills in the arguments' feeds. Returns the program that ran.
+  Program& run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums);
 
   /// The weighted sum of the losses, each divided by its count.
   double loss(std::span<const double> sums, std::span<const double> counts) const;
@@ -64,6 +68,7 @@ class NetRunner {
   std::vector<Metric> metrics_;
   bool has_batch_norm_ = false;
   std::optional<std::int64_t> statistics_samples_;
+  std::vector<FactoredMatrix> factored_;
   std::map<std::int64_t, std::unique_ptr<Program>> programs_;
   std::vector<float> scales_;       // one for each metric
   std::vector<const void*> feeds_;  // the fields, the positions, then the scales of the losses

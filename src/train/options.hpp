@@ -67,6 +67,8 @@ struct TrainOptions : NetOptions {
   int servers = 0;
   SyncOptions sync;
   Switch sync_batchnorm = Switch::automatic;
+  bool bf16_wire = false;
+  bool factors = true;
   std::optional<SlowWorker> slow_worker;
   bool trace = false;
   Sharding sharding = Sharding::shuffle;

@@ -49,6 +49,14 @@ INSTANTIATE_TEST_SUITE_P(
                        kEveryDevice),
     [](const auto& test) { return std::get<0>(test.param).name + "_" + std::get<1>(test.param); });
 
+TEST_F(Program, SixtyFourRanksMatchOne) {
+  const std::string ten_steps = "train --net conv.prototxt --iters 10 --lr 0.05 --global-batch 90 ";
+  succeed(1, "train --net conv.prototxt --iters 0 --out start");
+  succeed(1, ten_steps + "--out alone");
+  succeed(64, ten_steps + "--servers 5 --out divided");
+  EXPECT_LT(disagreement("conv.prototxt", "divided", "alone", "start"), kTolerance);
+}
+
 class Layouts : public Program, public ::testing::WithParamInterface<const char*> {
  protected:
   void SetUp() override { use(GetParam()); }

@@ -134,7 +134,7 @@ class DirectImages : public Direct {
   void convolve(const Frame& frame, const PixelClass& pixels, const float* source, std::int64_t sample,
                 Range rows) const {
     const Pair kernel = pixels.taps.kernel;
-    const std::int64_t block = round_up<std::int64_t>(
+    const auto block = round_up<std::int64_t>(
         ceil_div<std::int64_t>(kSourceFloatsInCache, std::max(filters.sources(), target().channels)), kRowMultiple);
     Product product{.runs = kernel.y,
                     .depth = kernel.y == 0 ? 0 : kernel.x * filters.sources(),
