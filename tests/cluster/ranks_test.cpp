@@ -81,7 +81,7 @@ TEST(Transports, MissingOneSidedComponentsNameTheFix) {
 /// With nothing chosen in the environment, and any network kept to loopback.
 Command with_default_transports(Command command) {
   command = on_ranks(2, command);
-  for (const char* name : {"OMPI_MCA_pml", "OMPI_MCA_btl", "OMPI_MCA_osc"}) command.environment.erase(name);
+  command.argv.insert(command.argv.begin(), {"env", "-u", "OMPI_MCA_pml", "-u", "OMPI_MCA_btl", "-u", "OMPI_MCA_osc"});
   command.environment.insert({{"OMPI_MCA_btl_tcp_if_include", "lo"},
                               {"UCX_TLS", "self,sm"},
                               {"FI_PROVIDER", "shm"},

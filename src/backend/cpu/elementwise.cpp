@@ -37,6 +37,7 @@ HWY_INLINE void for_each_row(const Walk& walk, Range steps, const Row& row) {
 
 /// y = function(a, b) over the first `count` steps of a walk of (y, a, b).
 template <typename Function>
+// NOLINTNEXTLINE(readability-non-const-parameter): it misses the write in the generic lambda
 void map(const Team& team, const Walk& walk, std::int64_t count, Function function, float* y, const float* a,
          const float* b) {
   team.split(count, kElementsPerThread, [&](Range steps, int) HWY_ATTR {

@@ -33,11 +33,11 @@ HWY_INLINE Vector add_multiple(Vector sum, Vector x) {
 /// The term to start a sum from: one that needs no multiplication, if there is one.
 template <std::size_t kCount>
 constexpr int leading_term(const std::array<double, kCount>& row) {
-  int chosen = 0;
-  for (int i = 0; i < static_cast<int>(kCount); ++i) {
+  std::size_t chosen = 0;
+  for (std::size_t i = 0; i < kCount; ++i) {
     if (row[i] != 0 && row[chosen] != 1) chosen = i;
   }
-  return chosen;
+  return static_cast<int>(chosen);
 }
 
 /// The dot product with a row, divided by the row's leading term. Rows are named by index because GCC 14 mistakes some
