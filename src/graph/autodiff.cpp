@@ -1,6 +1,7 @@
 #include "graph/autodiff.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -25,6 +26,7 @@ bool passes_gradient(const Op& op) {
 /// Which tensors depend on a trained parameter.
 std::vector<bool> find_dependents(const Graph& graph) {
   std::vector<bool> depends;
+  depends.reserve(graph.tensors.size());
   for (const Tensor& tensor : graph.tensors) depends.push_back(tensor.storage == Storage::weights);
   for (const Node& node : graph.nodes) {
     const bool any = std::ranges::any_of(node.inputs, [&](TensorId id) { return id != kAbsent && depends[id]; });
@@ -198,9 +200,9 @@ void differentiate(Graph& graph, std::span<const TensorId> losses, const Paramet
   for (TensorId id = 0; id < forward_tensors; ++id) {
     if (graph[id].storage == Storage::weights && uses_left[id] == 0) backward.store_gradient(id);
   }
-  for (auto node = forward.rbegin(); node != forward.rend(); ++node) {
-    backward.visit(*node);
-    for (const TensorId id : node->inputs) {
+  for (const Node& node : std::views::reverse(forward)) {
+    backward.visit(node);
+    for (const TensorId id : node.inputs) {
       if (id != kAbsent && graph[id].storage == Storage::weights && --uses_left[id] == 0) backward.store_gradient(id);
     }
   }

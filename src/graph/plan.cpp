@@ -1,6 +1,7 @@
 #include "graph/plan.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "graph/autodiff.hpp"
@@ -16,13 +17,13 @@ void prune(Graph& graph, const std::vector<TensorId>& results) {
   std::vector<bool> needed(graph.tensors.size());
   for (const TensorId result : results) needed[result] = true;
   std::vector<Node> kept;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+  for (Node& node : std::views::reverse(graph.nodes)) {
     const auto is_needed = [&](TensorId id) { return needed[id] || graph[id].storage == Storage::gradients; };
-    if (!node->outputs.empty() && std::ranges::none_of(node->outputs, is_needed)) continue;
-    for (const TensorId input : node->inputs) {
+    if (!node.outputs.empty() && std::ranges::none_of(node.outputs, is_needed)) continue;
+    for (const TensorId input : node.inputs) {
       if (input != kAbsent) needed[input] = true;
     }
-    kept.push_back(std::move(*node));
+    kept.push_back(std::move(node));
   }
   std::ranges::reverse(kept);
   graph.nodes = std::move(kept);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "base/fail.hpp"
 
@@ -15,9 +16,9 @@ Shape strides_of(const Tensor& tensor) {
   }
   Shape strides(tensor.shape.size());
   std::int64_t stride = 1;
-  for (auto axis = outer_to_inner.rbegin(); axis != outer_to_inner.rend(); ++axis) {
-    strides[*axis] = tensor.shape[*axis] == 1 ? 0 : stride;
-    stride *= tensor.shape[*axis];
+  for (const int axis : std::views::reverse(outer_to_inner)) {
+    strides[axis] = tensor.shape[axis] == 1 ? 0 : stride;
+    stride *= tensor.shape[axis];
   }
   return strides;
 }

@@ -218,7 +218,10 @@ void DenseTable::do_ready_work() {
 void DenseTable::relay() {
   const Relay& piece = routes_.relayed[progress_.relayed];
   const auto& sources = relay_sources_[progress_.relayed++];
-  if (!piece.staging) return send(sources.front(), piece.link.gradients);
+  if (!piece.staging) {
+    send(sources.front(), piece.link.gradients);
+    return;
+  }
   const auto staging = mailboxes_->payload(*piece.staging);
   bf16_ ? pack_sum(sources, piece.range.size(), staging) : sum_gradients(sources, staging);
   send(staging.data(), piece.link.gradients);

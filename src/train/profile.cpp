@@ -59,6 +59,7 @@ std::string profile_net(const Model& model, Phase phase, std::int64_t batch, int
   const Plan plan = phase == Phase::train ? plan_training(net, parameters) : plan_inference(net);
   std::vector<Pages> samples;
   std::vector<const void*> feeds;
+  feeds.reserve(plan.graph.feeds.size());
   for (const TensorId feed : plan.graph.feeds)
     feeds.push_back(samples.emplace_back(made_up(plan.graph[feed])).as().data());
 

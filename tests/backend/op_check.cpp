@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 #include <string>
 
@@ -152,7 +153,7 @@ void OpCheck::expect_gradient(const Parameter& parameter, TensorId y, const std:
   constexpr double kStep = 1e-8;  // small enough to cross no kink
   const TensorId id = graph.parameter(parameter);
   const auto gradient = std::span(gradients).subspan(parameter.offset, parameter.count());
-  const auto direction = uniform(parameter.count(), -std::sqrt(3.0F), std::sqrt(3.0F));
+  const auto direction = uniform(parameter.count(), -std::numbers::sqrt3_v<float>, std::numbers::sqrt3_v<float>);
   const auto moved = [&](double step) {
     auto values = at;
     for (std::size_t i = 0; i < direction.size(); ++i) values[id][i] += step * direction[i];
