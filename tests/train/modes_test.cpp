@@ -1,5 +1,7 @@
 // Every sync mode and sharding scheme through the program.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -78,8 +80,9 @@ TEST_F(Modes, ASlowWorkerHoldsNobodyBack) {
   for (const int slow : {0, 1}) {
     for (const std::string mode : {"--sync=asp", "--backup-workers=1"}) {
       const std::string run = "run" + mode + std::to_string(slow);
-      const std::string out = succeed(3, "train --solver solver.prototxt --servers 1 " + mode + " --slow-worker " +
-                                             std::to_string(slow) + ":1000 --out " + run);
+      const std::string out = succeed(
+          3,
+          fmt::format("train --solver solver.prototxt --servers 1 {} --slow-worker {}:1000 --out {}", mode, slow, run));
       const Json result = summary(run);
       EXPECT_GT(result["ranks"][2 - slow]["batches"], int{result["ranks"][1 + slow]["batches"]} + 20) << out;
       EXPECT_EQ(result["slowest_rank"], 1 + slow);

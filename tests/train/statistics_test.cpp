@@ -70,7 +70,7 @@ TEST_F(Statistics, TheTimelineHasEveryRanksSpansProperlyNested) {
   for (const auto& [thread, spans] : threads) {
     for (const auto& [start, end] : spans) {
       EXPECT_TRUE(0 <= start && start <= end);
-      EXPECT_TRUE(std::ranges::none_of(spans, [&](const auto& other) {
+      EXPECT_TRUE(std::ranges::none_of(spans, [&](const std::pair<double, double>& other) {
         return start < other.first && other.first < end - kRounding && end + kRounding < other.second;
       }));
     }
