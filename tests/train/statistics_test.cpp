@@ -1,6 +1,5 @@
 // What a run says about its time, and what a step costs.
 
-#include <algorithm>
 #include <filesystem>
 #include <set>
 
@@ -70,9 +69,9 @@ TEST_F(Statistics, TheTimelineHasEveryRanksSpansProperlyNested) {
   for (const auto& [thread, spans] : threads) {
     for (const auto& [start, end] : spans) {
       EXPECT_TRUE(0 <= start && start <= end);
-      EXPECT_TRUE(std::ranges::none_of(spans, [&](const std::pair<double, double>& other) {
-        return start < other.first && other.first < end - kRounding && end + kRounding < other.second;
-      }));
+      for (const auto& [other_start, other_end] : spans) {
+        EXPECT_FALSE(start < other_start && other_start < end - kRounding && end + kRounding < other_end);
+      }
     }
   }
 }
