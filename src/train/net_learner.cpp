@@ -56,9 +56,6 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
     refuse("{}: the net has no loss in its TRAIN phase, so there is nothing to minimise", solver.model.train.path);
   }
   if (model_->parameters().weight_count() == 0) refuse("{}: the net has no weights to train", solver.model.train.path);
-  if (wire_.bf16 && !settings_.sync.lockstep()) {
-    refuse("--wire bf16 sends the change of weights that all workers share, so it needs allreduce or plain bsp");
-  }
   compile(options, device, cluster.layout());
 
   if (held_out_.samples) {
@@ -85,8 +82,10 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
 }
 
 void NetLearner::compile(const TrainOptions& options, const DeviceChoice& device, const JobLayout& layout) {
-  // A step that is one graph on the GPU leaves the host no moment to sum statistics, to round gradients for the wire, or to be slow.
-  const bool is_one_graph = settings_.sync.exact() && !batch_norm_.across_workers && !options.slow_worker && !wire_.bf16;
+  // A step that is one graph on the GPU leaves the host no moment to sum statistics, to round gradients for the wire,
+  // or to be slow.
+  const bool is_one_graph =
+      settings_.sync.exact() && !batch_norm_.across_workers && !options.slow_worker && !wire_.bf16;
   if (device.own_gpu != nullptr && options.servers == 0 && is_one_graph) {
     resident_.emplace(*device.own_gpu, workers_, runner_, micro_batches_, exchange_settings(), arenas_.buffers,
                       options.sync.mode.has_value());
@@ -94,7 +93,8 @@ void NetLearner::compile(const TrainOptions& options, const DeviceChoice& device
   }
   if (batch_norm_.across_workers) runner_.use_statistics_of(settings_.global_batch);
   // Clipping needs the whole gradient, and servers or local steps would leave the factors nobody to update.
-  const bool may_factor = options.factors && options.servers == 0 && settings_.sync.exact() && !settings_.optimizer.clip_norm;
+  const bool may_factor =
+      options.factors && options.servers == 0 && settings_.sync.exact() && !settings_.optimizer.clip_norm;
   if (may_factor && !device.any_gpu && layout.host_count() > 1) {
     wire_.factored = choose_factored(runner_.plan(settings_.global_batch), settings_.global_batch);
     runner_.give_factors_of(wire_.factored);
@@ -106,7 +106,8 @@ void NetLearner::compile(const TrainOptions& options, const DeviceChoice& device
 }
 
 ExchangeSettings NetLearner::exchange_settings() const {
-  ExchangeSettings exchange{.weight_count = model_->parameters().weight_count(), .optimizer = settings_.optimizer, .wire = wire_};
+  ExchangeSettings exchange{
+      .weight_count = model_->parameters().weight_count(), .optimizer = settings_.optimizer, .wire = wire_};
   for (const Parameter& parameter : model_->parameters().all()) {
     if (parameter.kind != Parameter::Kind::trained) continue;
     exchange.segments.push_back({{parameter.offset, parameter.offset + parameter.count()},
@@ -123,7 +124,8 @@ void NetLearner::introduce(Progress& progress) const {
                            evaluator_ ? std::to_string(evaluator_->size()) : "none"));
   if (resident_) progress.say(resident_->description());
   if (const auto count = wire_.factored.size(); count > 0) {
-    progress.say(fmt::format("exchange: factors in place of the gradients of {} dense layer{}", count, count == 1 ? "" : "s"));
+    progress.say(
+        fmt::format("exchange: factors in place of the gradients of {} dense layer{}", count, count == 1 ? "" : "s"));
   }
   if (!batch_norm_.note.empty()) progress.say(batch_norm_.note);
 }

@@ -18,6 +18,7 @@ using ::testing::ThrowsMessage;
 
 std::vector<std::string> op_names(const Plan& plan) {
   std::vector<std::string> names;
+  names.reserve(plan.graph.nodes.size());
   for (const Node& node : plan.graph.nodes) names.emplace_back(op_name(node.op));
   return names;
 }
