@@ -37,6 +37,7 @@ std::string read_text(const std::string& path) {
   std::string text = storage::read_file(path, kMaxBytes);
   if (text.find('\0') != std::string::npos) refuse("{}: this is not UTF-8 text; it may be binary, or UTF-16", path);
   if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   return text;
 }
 
