@@ -1,5 +1,6 @@
 // mpirun -n 2 bench_exchange [KIB...]: times one step of the exchange, which sums the gradients AND applies SGD with
-// momentum, beside MPI_Allreduce alone and followed by the same update. They take turns, on freshly written gradients.
+// momentum, beside MPI_Allreduce alone and followed by the same update. Each step starts from freshly written
+// gradients.
 
 #include <fmt/format.h>
 #include <omp.h>
@@ -72,12 +73,14 @@ void compare(Cluster& cluster, std::int64_t kib) {
   std::vector<double> theirs_updated;
   for (int step = 0; step < steps; ++step) {
     ours.push_back(timed(exchange->gradients(), [&] { exchange->finish_step(); }));
+    weight -= history = kMomentum * history + sum;
+  }
+  for (int step = 0; step < steps; ++step) {
     theirs.push_back(timed(plain.as<float>(), [&] { mpi.call("MPI_Allreduce", allreduce); }));
     const auto start = std::chrono::steady_clock::now();
     const float* summed = plain.as<float>().data();
     optimizer.apply(step_scalars(settings.optimizer, step), {0, count}, plain_weights.as<float>().data(), {&summed, 1});
     theirs_updated.push_back(theirs.back() + seconds_since(start));
-    weight -= history = kMomentum * history + sum;
   }
   exchange->finish();
   require_all(exchange->weights(), weight, "the exchange");

@@ -136,7 +136,12 @@ class ThinProduct {
         const bool rectify = matmul_.relu;
         for (float& y : std::span(results + n * batch_, batch_)) y = rectify ? maths::relu(y + offset) : y + offset;
       }
-      transpose(count, batch_, rows_at(results, batch_), rows_at(frame.at(node_.output(0)) + first, width_));
+      // A few samples at a time: their rows of y often fall into one set of the cache.
+      constexpr std::int64_t kSamplesAtOnce = 4;
+      for (std::int64_t n = 0; n < batch_; n += kSamplesAtOnce) {
+        transpose(count, std::min(kSamplesAtOnce, batch_ - n), rows_at(results + n, batch_),
+                  rows_at(frame.at(node_.output(0)) + n * width_ + first, width_));
+      }
     }
   }
 
