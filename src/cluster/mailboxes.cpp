@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <map>
 #include <mutex>
 #include <vector>
@@ -16,6 +17,7 @@ namespace windlass {
 namespace {
 
 constexpr std::int64_t kLineFloats = 16;  // the counter has a cache line to itself
+constexpr std::int64_t kFirstRoundFloats = 1 << 17;
 
 MPI_Aint displacement(std::int64_t floats) { return floats * static_cast<MPI_Aint>(sizeof(float)); }
 
@@ -69,6 +71,9 @@ class Mailboxes::Courier {
     std::int64_t announced = 0;                     // parcels whose counters are travelling
     std::vector<MPI_Request> requests;              // of the round under way
     std::map<std::int64_t, std::int64_t> counters;  // by slot
+    std::int64_t round_floats = kFirstRoundFloats;
+    std::chrono::steady_clock::time_point round_start;
+    bool round_was_full = false;
   };
 
   bool pump() {
@@ -105,7 +110,7 @@ class Mailboxes::Courier {
     }
     target.announced = std::ssize(target.travelling);
     unsent_ -= target.announced;
-    target.travelling = std::exchange(target.queued, {});
+    target.travelling = take_next_parcels(target);
     for (const auto& [payload, to] : target.travelling) {
       put(target, std::as_bytes(std::span(payload, to.size)), rank, to.offset + kLineFloats);
     }
@@ -114,6 +119,24 @@ class Mailboxes::Courier {
                       &target.requests.emplace_back());
     };
     mpi_.call("MPI_Rget", echo, rank);
+  }
+
+  /// Rounds grow or shrink until they take 5 to 20 ms. Longer ones fill the network's queues and hold up the traffic
+  /// that comes the other way, and no parcel is announced before its round has ended.
+  static std::vector<Parcel> take_next_parcels(Target& target) {
+    using std::chrono::milliseconds;
+    const auto now = std::chrono::steady_clock::now();
+    if (const auto took = now - std::exchange(target.round_start, now); target.round_was_full) {
+      if (took < milliseconds(5)) target.round_floats *= 2;
+      if (took > milliseconds(20)) target.round_floats = std::max(target.round_floats / 2, kFirstRoundFloats);
+    }
+    auto end = target.queued.begin();
+    for (std::int64_t floats = 0; end != target.queued.end() && floats < target.round_floats; ++end)
+      floats += end->to.size;
+    std::vector<Parcel> parcels(target.queued.begin(), end);
+    target.queued.erase(target.queued.begin(), end);
+    target.round_was_full = !target.queued.empty();
+    return parcels;
   }
 
   void put(Target& target, std::span<const std::byte> bytes, int rank, std::int64_t offset) {

@@ -1,6 +1,7 @@
 #include "backend/cpu/dense.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <memory>
 
 #include "backend/cpu/cpu_backend.hpp"
@@ -56,8 +57,7 @@ class ThinProduct {
   }
 
   void run(const Frame& frame) const {
-    frame.team.split(ceil_div<std::int64_t>(width_, kRowMultiple), 1, [&](Range groups, int slot) {
-      const Range own{groups.begin * kRowMultiple, std::min(groups.end * kRowMultiple, width_)};
+    frame.team.split(width_, kRowMultiple, [&](Range own, int slot) {
       const auto block_at = [&](std::int64_t k, std::int64_t n) {
         return Block{overlap({k, k + block_depth_}, {0, depth_}), overlap({n, n + block_width_}, own)};
       };
@@ -183,22 +183,17 @@ class OuterProduct {
   void begin(const Frame& frame) const {
     if (final_gradient_ && frame.sink != nullptr)
       frame.sink->expect({result_.offset, result_.offset + result_.count()});
-    frame.team.split(std::ssize(panels_), kElementsPerThread / (batch_ * panels_[0].width), [&](Range own, int) {
-      for (const Panel& panel : std::span(panels_).subspan(own.begin, own.size())) {
-        for_each_stretch(multiply_, panel, [&](std::int64_t column, int packed, int count) {
-          const float* from = frame.at(node_.input(1)) + column;
-          float* to = right_.in(frame) + panel.first * batch_ + packed;
-          for (std::int64_t n = 0; n < batch_; ++n) std::copy_n(from + n * width_, count, to + n * panel.width);
-        });
-      }
-    });
+    frame.team.split(ceil_div(batch_, kSamplesPacked), kElementsPerThread / (kSamplesPacked * width_),
+                     [&](Range own, int) {
+                       for (std::int64_t i = own.begin; i < own.end; ++i)
+                         pack_right(frame, overlap({i * kSamplesPacked, (i + 1) * kSamplesPacked}, {0, batch_}));
+                     });
   }
 
   void run(const Frame& frame) const {
-    frame.team.split(ceil_div<std::int64_t>(height_, kRowMultiple), 1, [&](Range groups, int slot) {
-      const std::int64_t end = std::min(groups.end * kRowMultiple, height_);
-      for (std::int64_t first = groups.begin * kRowMultiple; first < end; first += kRowsTransposed) {
-        const Range some{first, std::min(first + kRowsTransposed, end)};
+    frame.team.split(height_, kRowMultiple, [&](Range own, int slot) {
+      for (std::int64_t first = own.begin; first < own.end; first += kRowsTransposed) {
+        const Range some{first, std::min(first + kRowsTransposed, own.end)};
         transpose(batch_, some.size(), rows_at(frame.at(node_.input(0)) + first, height_),
                   rows_at(left_.in(frame, slot), batch_));
         for (std::int64_t row = first; row < some.end; row += kRowMultiple) {
@@ -212,7 +207,21 @@ class OuterProduct {
 
  private:
   static constexpr std::int64_t kRowsTransposed = 48;
+  static constexpr std::int64_t kSamplesPacked = 4;  // at once: few enough rows to be read as streams
   static constexpr std::int64_t kPrefetchedBytesPerTerm = 12;
+
+  void pack_right(const Frame& frame, Range samples) const {
+    for (const Panel& panel : panels_) {
+      for_each_stretch(multiply_, panel, [&](std::int64_t column, int packed, int count) {
+        const float* from = frame.at(node_.input(1)) + column;
+        float* to = right_.in(frame) + panel.first * batch_ + packed;
+        for (std::int64_t n = samples.begin; n < samples.end; ++n) {
+          for (int i = 0; i < count; i += 4)
+            std::memcpy(to + n * panel.width + i, from + n * width_ + i, 4 * sizeof(float));
+        }
+      });
+    }
+  }
 
   void multiply_rows(const Frame& frame, Range rows, const std::int32_t* left_rows, int slot) const {
     GradientSink* sink = final_gradient_ ? frame.sink : nullptr;
