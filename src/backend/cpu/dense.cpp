@@ -206,7 +206,7 @@ class OuterProduct {
   ScratchLayout scratch;
 
  private:
-  static constexpr std::int64_t kRowsTransposed = 48;
+  static constexpr std::int64_t kRowsTransposed = 192;
   static constexpr std::int64_t kSamplesPacked = 4;  // at once: few enough rows to be read as streams
   static constexpr std::int64_t kPrefetchedBytesPerTerm = 12;
 
