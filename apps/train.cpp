@@ -101,8 +101,9 @@ void add_sync_options(CLI::App& command, TrainOptions& options) {
                      "BatchNorm over the global batch. Default: auto, when a worker has under 16 samples");
   add_choice<bool>(command, "--wire", options.bf16_wire, {{"fp32", false}, {"bf16", true}},
                    "What gradients and weight changes cross between hosts as. Default: fp32");
-  add_choice<bool>(command, "--factors", options.factors, {{"auto", true}, {"off", false}},
-                   "Between hosts, send a dense layer's inputs and output gradients if they are smaller. Default: auto");
+  add_choice<bool>(
+      command, "--factors", options.factors, {{"auto", true}, {"off", false}},
+      "Between hosts, send a dense layer's inputs and output gradients if they are smaller. Default: auto");
 }
 
 void add_measuring_options(CLI::App& command, TrainOptions& options) {

@@ -18,7 +18,7 @@ class Gpu;
 struct DeviceChoice {
   std::unique_ptr<Backend> backend;
   cuda::Gpu* own_gpu = nullptr;    // the back end's, if every worker has a GPU to itself
-  bool any_gpu = false;  // on any worker
+  bool any_gpu = false;            // on any worker
   std::vector<std::string> notes;  // why, wherever that is not what was asked or hoped for
 
   /// For people, once the nets are compiled: where slower kernels stand in for a library. Empty if nowhere.

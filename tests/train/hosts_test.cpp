@@ -13,7 +13,8 @@ class TwoHosts : public Program {
     if (const auto why = Hosts::unavailable()) GTEST_SKIP() << *why;
   }
 
-  void expect_same_as_one_rank(const std::vector<int>& ranks, const std::string& options, const std::string& net = "conv.prototxt", double tolerance = kTolerance) {
+  void expect_same_as_one_rank(const std::vector<int>& ranks, const std::string& options,
+                               const std::string& net = "conv.prototxt", double tolerance = kTolerance) {
     const std::string ten_steps = "train --net " + net + " --iters 10 --lr 0.05 --weight-decay 0.01 --global-batch 23 ";
     succeed(1, "train --net " + net + " --iters 0 --out start");
     succeed(1, ten_steps + "--out alone");
@@ -43,9 +44,12 @@ TEST_F(TwoHosts, FactorsOfDenseLayersMatchOneRank) {
   for (const auto& [bottom, top, outputs] : {std::tuple{"data", "a", 131}, {"a", "b", 97}, {"b", "scores", kClasses}}) {
     net += fmt::format(R"(layer {{ name: "{1}" type: "InnerProduct" bottom: "{0}" top: "{1}" param {{ lr_mult: 0.5 }}
                           inner_product_param {{ num_output: {2} weight_filler {{ type: "xavier" }} }} }}
-                          layer {{ name: "{1}_tanh" type: "TanH" bottom: "{1}" top: "{1}" }})", bottom, top, outputs);
+                          layer {{ name: "{1}_tanh" type: "TanH" bottom: "{1}" top: "{1}" }})",
+                       bottom, top, outputs);
   }
-  folder_.write("dense.prototxt", net + R"( layer { name: "loss" type: "SoftmaxWithLoss" bottom: "scores" bottom: "label" top: "loss" })");
+  folder_.write(
+      "dense.prototxt",
+      net + R"( layer { name: "loss" type: "SoftmaxWithLoss" bottom: "scores" bottom: "label" top: "loss" })");
   expect_same_as_one_rank({2, 1}, "--micro-batch 5", "dense.prototxt");
   EXPECT_THAT(printed_, ::testing::HasSubstr("factors in place of the gradients of 2 dense layers"));
 }
