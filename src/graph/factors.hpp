@@ -16,6 +16,7 @@ namespace windlass {
 bool is_final_outer_product(const Graph& graph, const Node& node);
 
 /// Makes a training plan give the factors instead of the gradient at this offset of the arena, as two more results.
+/// They are complete by the time that gradient would have been.
 void give_factors(Plan& plan, std::int64_t offset);
 
 /// A plan with the feeds left [batch, height] and right [batch, width], which computes `rows` of left^T right. Row 0

@@ -15,7 +15,7 @@ namespace {
 
 std::vector<Bucket> buckets_of(const JobLayout& layout, const TableSettings& settings) {
   std::vector<Range> factored(settings.wire.factored.size());
-  std::ranges::transform(settings.wire.factored, factored.begin(), &FactoredMatrix::range);
+  std::ranges::transform(settings.wire.factored, factored.rbegin(), &FactoredMatrix::range);
   return stripe_around(factored, settings.weight_count, layout.count(owning_role(layout)), settings.smallest_bucket,
                        largest_bucket(layout, settings.wire));
 }
@@ -113,6 +113,7 @@ void DenseTable::count_traffic(ExchangeStatistics& counts) const {
 }
 
 void DenseTable::push(std::int64_t from) {
+  if (factors_) factors_->post(from, [this](const float* payload, const Slot& to) { send(payload, to); });
   for (; progress_.posted < buckets_.size() && buckets_[progress_.posted].range.begin >= from; ++progress_.posted) {
     posts_.add(progress_.posted, step_);
   }
@@ -121,7 +122,7 @@ void DenseTable::push(std::int64_t from) {
 
 void DenseTable::pull() {
   expect(cluster_.self().role == Role::worker, "only workers take steps");
-  if (factors_) timer_.time(Phase::push, [&] { factors_->post(std::bind_front(&DenseTable::send, this)); });
+  if (factors_) factors_->end_backward();
   push(0);
   const auto has_weights = [&] { return arrivals_.complete(0, step_) && (!factors_ || factors_->done()); };
   work_until([&] { return has_weights() && (!mailboxes_ || mailboxes_->all_sent()); }, "weights");

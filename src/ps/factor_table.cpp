@@ -72,13 +72,15 @@ Range FactorTable::rows_to_update(std::size_t matrix) const {
   return even_part(matrices_[matrix].height, cluster_.host().size(), cluster_.host().index());
 }
 
-void FactorTable::post(const std::function<void(const float*, const Slot&)>& send) {
-  for (const Delivery& delivery : outgoing_) {
-    const auto [left, right] = own_factors(delivery.matrix);
-    send(left.data(), delivery.left[step_ % 2]);
-    send(right.data(), delivery.right[step_ % 2]);
+void FactorTable::post(std::int64_t from, const std::function<void(const float*, const Slot&)>& send) {
+  for (; posted_ < matrices_.size() && matrices_[posted_].offset >= from; ++posted_) {
+    const auto [left, right] = own_factors(posted_);
+    for (; sent_ < outgoing_.size() && outgoing_[sent_].matrix == posted_; ++sent_) {
+      send(left.data(), outgoing_[sent_].left[step_ % 2]);
+      send(right.data(), outgoing_[sent_].right[step_ % 2]);
+    }
+    contributions_.add(posted_, step_);
   }
-  for (std::size_t matrix = 0; matrix < matrices_.size(); ++matrix) contributions_.add(matrix, step_);
 }
 
 bool FactorTable::can_receive(const Mailboxes& mailboxes) const {
@@ -96,7 +98,9 @@ void FactorTable::receive(const Mailboxes& mailboxes) {
   contributions_.add(delivery.matrix, step_);
 }
 
-bool FactorTable::can_update() const { return updated_ < matrices_.size() && contributions_.complete(updated_, step_); }
+bool FactorTable::can_update() const {
+  return backward_ended_ && updated_ < matrices_.size() && contributions_.complete(updated_, step_);
+}
 
 void FactorTable::update() {
   const std::size_t matrix = updated_++;
@@ -111,7 +115,8 @@ void FactorTable::update() {
 bool FactorTable::done() const { return finishers_.complete(0, step_); }
 
 void FactorTable::next_step() {
-  received_ = updated_ = 0;
+  backward_ended_ = false;
+  posted_ = sent_ = received_ = updated_ = 0;
   replica_.begin_step(++step_);
 }
 

@@ -35,8 +35,10 @@ class FactorTable {
   Range rows_to_update(std::size_t matrix) const;
   void set_multiply(Multiply multiply) { multiply_ = std::move(multiply); }
 
-  // A step, as DenseTable drives it. Only `post` needs backward to have ended.
-  void post(const std::function<void(const float*, const Slot&)>& send);
+  // A step, as DenseTable drives it. `post` sends the factors of the matrices at or after `from`, the last first.
+  // Nothing is updated until backward has ended, since the products run on the same back end.
+  void post(std::int64_t from, const std::function<void(const float*, const Slot&)>& send);
+  void end_backward() { backward_ended_ = true; }
   bool can_receive(const Mailboxes& mailboxes) const;
   void receive(const Mailboxes& mailboxes);
   bool can_update() const;
@@ -66,6 +68,9 @@ class FactorTable {
   Shard replica_;
   Multiply multiply_;
   std::int64_t step_ = 0;
+  bool backward_ended_ = false;
+  std::size_t posted_ = 0;  // matrices
+  std::size_t sent_ = 0;    // deliveries
   std::size_t received_ = 0;
   std::size_t updated_ = 0;
 };

@@ -23,7 +23,7 @@ struct FactoredMatrix {
 struct WireSettings {
   bool bf16 = false;
   std::int64_t inbox_floats = std::int64_t{1} << 25;  // about the most that an owner keeps for other hosts' gradients
-  std::vector<FactoredMatrix> factored;               // ascending; only without servers and clipping
+  std::vector<FactoredMatrix> factored;               // from the last; only without servers and clipping
   std::int64_t global_batch = 0;                      // the rows of all workers' factors
 
   /// The room that a payload takes.

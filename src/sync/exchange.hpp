@@ -52,7 +52,8 @@ class Exchange {
   /// Null unless this exchange can use a step's gradients piece by piece, without the arena. Not for micro-batches.
   virtual GradientSink* sink() { return nullptr; }
 
-  /// Null unless `wire.factored` names matrices. Their factors must be complete before `finish_step`.
+  /// Null unless `wire.factored` names matrices. A matrix's factors count as its gradient: `gradients_finished`
+  /// says that they are complete.
   virtual FactorTable* factors() { return nullptr; }
 
   /// All gradients are final. Returns once the weights are updated and the gradients may be overwritten.

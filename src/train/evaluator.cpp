@@ -17,7 +17,7 @@ Evaluator::Evaluator(const Model& model, const PhaseData& data, Backend& backend
     refuse("{}: the net has no loss or accuracy in its TEST phase, so there is nothing to score",
            model.sources(Phase::test).front().place);
   }
-  runner_.prepare(batch_);
+  runner_.program_for(batch_);
 }
 
 Scores Evaluator::evaluate(const Arenas& arenas, std::int64_t samples) {

@@ -20,7 +20,7 @@ std::vector<FactoredMatrix> choose_factored(const Plan& plan, std::int64_t globa
     // A host receives all factors but its own; or the gradient and the weights, each but for its own share.
     if (global_batch * (matrix.height + matrix.width) < gradient.count()) chosen.push_back(matrix);
   }
-  std::ranges::sort(chosen, {}, &FactoredMatrix::offset);
+  std::ranges::sort(chosen, std::greater(), &FactoredMatrix::offset);
   return chosen;
 }
 
@@ -39,12 +39,14 @@ FactoredLayers::FactoredLayers(const WireSettings& wire, FactorTable& table, Bac
   });
 }
 
-void FactoredLayers::take(Program& program, std::size_t first_result, std::int64_t first_row) const {
-  for (std::size_t i = 0; i < wire_.factored.size(); ++i) {
+void FactoredLayers::take(Program& program, std::size_t first_result, std::int64_t first_row, std::int64_t from) {
+  for (; taken_ < wire_.factored.size() && wire_.factored[taken_].offset >= from; ++taken_) {
+    const std::size_t i = taken_;
     const auto [left, right] = table_.own_factors(i);
     std::ranges::copy(program.result(first_result + 2 * i), left.begin() + first_row * wire_.factored[i].height);
     std::ranges::copy(program.result(first_result + 2 * i + 1), right.begin() + first_row * wire_.factored[i].width);
   }
+  if (from == 0) taken_ = 0;
 }
 
 }  // namespace windlass

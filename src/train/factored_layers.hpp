@@ -19,13 +19,15 @@ class FactoredLayers {
   /// Everything that it is given must outlive it.
   FactoredLayers(const WireSettings& wire, FactorTable& table, Backend& backend, std::span<float> gradients);
 
-  /// After a run on the worker's samples from `first_row` on, whose results from `first_result` on are the factors.
-  void take(Program& program, std::size_t first_result, std::int64_t first_row) const;
+  /// As a run on the worker's samples from `first_row` on finishes the gradients from `from` on. The program's results
+  /// from `first_result` on are the factors.
+  void take(Program& program, std::size_t first_result, std::int64_t first_row, std::int64_t from);
 
  private:
   const WireSettings& wire_;
   FactorTable& table_;
   std::vector<std::unique_ptr<Program>> products_;
+  std::size_t taken_ = 0;  // in this run
 };
 
 }  // namespace windlass

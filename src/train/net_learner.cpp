@@ -99,7 +99,7 @@ void NetLearner::compile(const TrainOptions& options, const DeviceChoice& device
     wire_.factored = choose_factored(runner_.plan(settings_.global_batch), settings_.global_batch);
     runner_.give_factors_of(wire_.factored);
   }
-  for (const Range rows : micro_batches_) runner_.prepare(rows.size());
+  for (const Range rows : micro_batches_) runner_.program_for(rows.size());
   if (batch_norm_.across_workers && share_ == 0) {
     for (const std::int64_t length : worker_sum_lengths(runner_.plan(1).graph)) idle_sums_.emplace_back(length);
   }
@@ -173,15 +173,14 @@ void NetLearner::run_micro_batches(const Batch& batch) {
   std::ranges::fill(sums_, 0);
   for (const Range rows : micro_batches_) {
     RunArguments arguments{.arenas = arenas_, .accumulate = rows.begin > 0, .same_values = rows.begin > 0};
-    if (rows.end == share_) {
-      arguments.on_gradients_finished = [this](std::int64_t from) {
-        time_sheet_.time(Activity::exchange, [&] { exchange_->gradients_finished(from); });
-      };
-    }
+    arguments.on_gradients_finished = [this, &rows](std::int64_t from) {
+      if (factored_) factored_->take(runner_.program_for(rows.size()), sums_.size(), rows.begin, from);
+      if (rows.end == share_) time_sheet_.time(Activity::exchange, [&] { exchange_->gradients_finished(from); });
+    };
+    if (rows.end < share_ && !factored_) arguments.on_gradients_finished = nullptr;
     if (rows.size() == share_) arguments.sink = exchange_->sink();
     arguments.sum_over_workers = [this](std::span<float> values) { sum_statistics(values); };
-    Program& program = runner_.run(batch, rows, std::move(arguments), sums_);
-    if (factored_) factored_->take(program, sums_.size(), rows.begin);
+    runner_.run(batch, rows, std::move(arguments), sums_);
   }
   for (std::vector<float>& values : idle_sums_) {
     std::ranges::fill(values, 0.0F);

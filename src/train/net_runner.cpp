@@ -76,12 +76,11 @@ std::span<const void* const> NetRunner::feeds(const Batch& batch, std::int64_t f
   return feeds_;
 }
 
-Program& NetRunner::run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums) {
+void NetRunner::run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums) {
   arguments.feeds = feeds(batch, rows.begin);
   Program& program = program_for(rows.size());
   program.run(arguments);
   for (std::size_t i = 0; i < metrics_.size(); ++i) sums[i] += program.result(i).front();
-  return program;
 }
 
 double NetRunner::loss(std::span<const double> sums, std::span<const double> counts) const {

@@ -37,8 +37,8 @@ class NetRunner {
 
   Plan plan(std::int64_t rows) const;
 
-  /// Compiles for this number of rows now, and not on first use.
-  void prepare(std::int64_t rows) { program_for(rows); }
+  /// Compiles it on first use.
+  Program& program_for(std::int64_t rows);
 
   /// What a metric's sum over any `samples` samples is divided by; nothing if that depends on their labels.
   std::optional<double> fixed_count(const Metric& metric, std::int64_t samples) const;
@@ -52,15 +52,13 @@ class NetRunner {
   /// The plans' feeds, from this row of the batch on. Valid until the next call.
   std::span<const void* const> feeds(const Batch& batch, std::int64_t first_row);
 
-  /// Adds each metric's sum over the rows to `sums`. Fills in the arguments' feeds. Returns the program that ran.
-  Program& run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums);
+  /// Adds each metric's sum over the rows to `sums`. Fills in the arguments' feeds.
+  void run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums);
 
   /// The weighted sum of the losses, each divided by its count.
   double loss(std::span<const double> sums, std::span<const double> counts) const;
 
  private:
-  Program& program_for(std::int64_t rows);
-
   const Model* model_;
   Phase phase_;
   const Dataset* data_;

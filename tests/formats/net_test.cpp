@@ -18,6 +18,10 @@ std::vector<std::string> names_of(const std::vector<LayerSummary>& layers) {
   return names;
 }
 
+TEST_F(CaffeNet, ACommentEndsAtACarriageReturnWhereThatEndsLines) {
+  EXPECT_EQ(load("# a comment\rname: 'old'\rinput: 'x' input_shape { dim: 2 }\r")->name(), "old");
+}
+
 TEST_F(CaffeNet, ReadsTextAsPeopleWriteAndSaveIt) {
   const auto model = load(
       "\xEF\xBB\xBF# caf\xC3\xA9 and caf\xE9\r\n\r\nname:\"a#b\"\r\n"
