@@ -37,6 +37,11 @@ class LoneExchange final : public Exchange, public GradientSink {
   void take(Range part, const float* gradient) override { shard_.apply_given(0, part, gradient); }
   std::array<const float*, 3> arrays_for(Range part) const override { return shard_.arrays_from(0, part.begin); }
 
+  void finish() override {}
+  std::map<std::string, double> seconds() const override { return timer_.seconds(); }
+  void observe(const PhaseTimer::Observer& observer) override { timer_.observe(observer); }
+
+ private:
   std::int64_t end_step() override {
     timer_.time(PhaseTimer::Phase::update, [&] {
       if (shard_.clips()) {
@@ -50,11 +55,6 @@ class LoneExchange final : public Exchange, public GradientSink {
     return steps_done() + 1;
   }
 
-  void finish() override {}
-  std::map<std::string, double> seconds() const override { return timer_.seconds(); }
-  void observe(const PhaseTimer::Observer& observer) override { timer_.observe(observer); }
-
- private:
   void update_from(std::int64_t from) {
     for (; !taken_.empty() && taken_.back().begin >= from; taken_.pop_back()) {
       shard_.apply(0, {taken_.back().end, pending_.end});
@@ -83,10 +83,6 @@ class LockstepExchange final : public Exchange {
   std::span<float> gradients() override { return table_.gradients(); }
   void gradients_finished(std::int64_t from) override { table_.push(from); }
   FactorTable* factors() override { return table_.factors(); }
-  std::int64_t end_step() override {
-    table_.pull();
-    return steps_done() + 1;
-  }
   void finish() override { table_.serve_and_close(); }
   std::map<std::string, double> seconds() const override { return table_.timer().seconds(); }
   void observe(const PhaseTimer::Observer& observer) override { table_.timer().observe(observer); }
@@ -98,6 +94,11 @@ class LockstepExchange final : public Exchange {
   }
 
  private:
+  std::int64_t end_step() override {
+    table_.pull();
+    return steps_done() + 1;
+  }
+
   DenseTable table_;
 };
 
