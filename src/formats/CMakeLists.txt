@@ -15,3 +15,10 @@ windlass_library(formats
   PRIVATE windlass_schemas windlass_storage)
 # Nothing here runs inside a step, so a quick build counts for more than quick code.
 target_compile_options(windlass_formats PRIVATE -O1)
+
+# Seeing this macro, protobuf's and Abseil's headers change their containers, which then disagree with the prebuilt
+# libraries. Our code is instrumented all the same.
+if(WINDLASS_SANITIZE)
+  get_directory_property(targets BUILDSYSTEM_TARGETS)
+  set_property(TARGET ${targets} APPEND PROPERTY COMPILE_OPTIONS -U__SANITIZE_ADDRESS__)
+endif()
