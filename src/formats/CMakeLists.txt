@@ -16,9 +16,9 @@ windlass_library(formats
 # Nothing here runs inside a step, so a quick build counts for more than quick code.
 target_compile_options(windlass_formats PRIVATE -O1)
 
-# Seeing this macro, protobuf's and Abseil's headers change their containers, which then disagree with the prebuilt
-# libraries. Our code is instrumented all the same.
+# Under AddressSanitizer, protobuf's and Abseil's headers change their containers, which then disagree with the prebuilt
+# libraries. So the sources that include them get the other sanitizer only.
 if(WINDLASS_SANITIZE)
-  get_directory_property(targets BUILDSYSTEM_TARGETS)
-  set_property(TARGET ${targets} APPEND PROPERTY COMPILE_OPTIONS -U__SANITIZE_ADDRESS__)
+  target_compile_options(windlass_schemas PRIVATE -fno-sanitize=address)
+  set_source_files_properties(caffe/caffemodel.cpp caffe/prototxt.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
 endif()
