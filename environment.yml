@@ -22,11 +22,18 @@ dependencies:
   - indicators
   - xxhash
   - zlib
+  - fast_float
+  - libjpeg-turbo
+  - libpng
+  - libcurl
+  - openssl
+  - pugixml
   - gtest
   - gmock
   - rapidcheck
   - benchmark
   - clang-tools=22
+  - clang-22 # for its built-in headers, which clang-tidy needs
   - ruff
   - mypy
   - shellcheck

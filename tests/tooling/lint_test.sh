@@ -2,7 +2,6 @@
 # ./run lint, on faults planted in a miniature checkout.
 # shellcheck source=tests/tooling/support.sh
 source "$(dirname "${BASH_SOURCE[0]}")/support.sh"
-if [[ -e ${CONDA_PREFIX:-}/.complete ]]; then "$root/cmake/environment" "$root/.ci/clang-headers.yml" >/dev/null; fi
 miniature_checkout
 
 test_each_linter_finds_its_fault() {
