@@ -16,11 +16,13 @@ dependencies:
   - hdf5=*=nompi*
   - lmdb
   - libprotobuf
+  - libonnx
   - fmt
   - cli11
   - nlohmann_json
   - indicators
   - xxhash
+  - libcrc32c
   - zlib
   - fast_float
   - libjpeg-turbo
