@@ -1,1 +1,3 @@
-windlass_library(storage SOURCES local_file.cpp storage.cpp PUBLIC windlass_base)
+find_package(Threads REQUIRED)
+
+windlass_library(storage SOURCES local_file.cpp log.cpp storage.cpp PUBLIC windlass_base PRIVATE Threads::Threads)

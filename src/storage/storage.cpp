@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <glob.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
@@ -56,6 +57,11 @@ void refuse_if_taken(const fs::path& path) {
   if (fs::exists(status_of(path))) refuse("{}: already exists, and is never overwritten", path.string());
 }
 
+fs::path named(std::string_view location) {
+  const auto path = local_path(location);
+  return path.has_filename() ? path : path.parent_path();
+}
+
 void sync(const fs::path& path) { LocalFile(path, O_RDONLY).sync(); }
 
 }  // namespace
@@ -78,6 +84,31 @@ fs::path local_path(std::string_view location) {
 }
 
 std::string join(std::string_view folder, std::string_view name) { return local_path(folder) / name; }
+
+bool is_remote(std::string_view location) { return !location.starts_with("file:") && !scheme_of(location).empty(); }
+
+fs::path fetch(std::string_view location) { return local_path(location); }
+
+std::string parent(std::string_view location) { return named(location).parent_path(); }
+
+std::string file_name(std::string_view location) { return named(location).filename(); }
+
+std::string public_name(std::string_view location) { return std::string(location); }
+
+std::optional<FileInfo> file_info(std::string_view location) {
+  const auto path = local_path(location);
+  if (!fs::is_regular_file(status_of(path))) return std::nullopt;
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return FileInfo{status.st_size,
+                  fmt::format("{}-{}.{}", status.st_ino, status.st_mtim.tv_sec, status.st_mtim.tv_nsec)};
+}
+
+void remove(std::string_view location) {
+  std::error_code error;
+  fs::remove_all(local_path(location), error);
+  if (error) fail_on(location, "remove", error.value());
+}
 
 bool exists(std::string_view location) { return fs::exists(status_of(local_path(location))); }
 
@@ -135,11 +166,10 @@ void append(std::string_view location, std::string_view bytes) {
   LocalFile(local_path(location), O_WRONLY | O_CREAT | O_APPEND).write(bytes);
 }
 
-Draft::Draft(std::string_view location, IfExists if_exists) : final_(local_path(location)), if_exists_(if_exists) {
-  if (!final_.has_filename()) final_ = final_.parent_path();
-  if (if_exists_ == IfExists::refuse) refuse_if_taken(final_);
-  create_folders(folder_of(final_));
-  draft_ = folder_of(final_) / fmt::format(".{}.partial-{:08x}", final_.filename().string(), std::random_device()());
+Draft::Draft(std::string_view location, IfExists if_exists) : location_(named(location)), if_exists_(if_exists) {
+  if (if_exists_ == IfExists::refuse) refuse_if_taken(location_);
+  create_folders(folder_of(location_));
+  draft_ = folder_of(location_) / fmt::format(".{}.partial-{:08x}", file_name(location_), std::random_device()());
 }
 
 Draft::~Draft() {
@@ -153,11 +183,11 @@ void Draft::publish() {
   }
   sync(draft_);
   const bool exclusive = if_exists_ == IfExists::refuse;
-  if (!exclusive || renameat2(AT_FDCWD, draft_.c_str(), AT_FDCWD, final_.c_str(), RENAME_NOREPLACE) != 0) {
-    if (exclusive) refuse_if_taken(final_);  // NFS and Lustre have no exclusive rename, so look first
-    if (std::rename(draft_.c_str(), final_.c_str()) != 0) fail_on(final_, "create");
+  if (!exclusive || renameat2(AT_FDCWD, draft_.c_str(), AT_FDCWD, location_.c_str(), RENAME_NOREPLACE) != 0) {
+    if (exclusive) refuse_if_taken(location_);  // NFS and Lustre have no exclusive rename, so look first
+    if (std::rename(draft_.c_str(), location_.c_str()) != 0) fail_on(location_, "create");
   }
-  sync(folder_of(final_));
+  sync(folder_of(location_));
 }
 
 }  // namespace windlass::storage

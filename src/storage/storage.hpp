@@ -3,20 +3,46 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-/// Bytes at a location: a local path or a `file:` URI. Other schemes are refused by name.
-/// What the user can put right (a missing file, no permission) is an InputError; a full or failing disk is a
-/// std::system_error. Both name the file.
+/// Bytes at a location: a local path, a `file:` URI, or a remote `swift://`, `s3://` or `https://` (read only) URL.
+/// Other schemes are refused by name. Any thread may call anything here.
+///
+/// What the user can put right (a missing file, no permission, a wrong password) is an InputError; a full disk, or a
+/// server that keeps failing, is a std::runtime_error. Both name the location.
+///
+/// A store has no rename, and no folders of its own: a folder exists there while it holds a file.
 namespace windlass::storage {
 
-/// For libraries that open files themselves.
+bool is_remote(std::string_view location);
+
+/// The path that a local location names. Refuses a remote one.
 std::filesystem::path local_path(std::string_view location);
 
-/// The location of `name` inside `folder`.
+/// A path to read, for libraries that open files themselves. A remote file or folder is first brought into this host's
+/// cache, unless its present version is there. Processes of one host may ask at once, and share one download.
+std::filesystem::path fetch(std::string_view location);
+
+/// The location of `name`, a relative path, inside `folder`.
 std::string join(std::string_view folder, std::string_view name);
+
+/// The two halves that `join` puts together. A slash at the end is ignored.
+std::string parent(std::string_view location);
+std::string file_name(std::string_view location);
+
+/// The location as messages and run folders may show it: without a URL's query, which can hold a signature.
+std::string public_name(std::string_view location);
+
+struct FileInfo {
+  std::int64_t size = 0;
+  std::string version;  // changes when the file does
+};
+
+/// Nothing unless the location is a file.
+std::optional<FileInfo> file_info(std::string_view location);
 
 bool exists(std::string_view location);
 bool is_folder(std::string_view location);
@@ -24,7 +50,7 @@ bool is_folder(std::string_view location);
 /// The names in a folder, sorted.
 std::vector<std::string> list(std::string_view folder);
 
-/// The paths that match a shell pattern, sorted by bytes. A location that exists matches only itself.
+/// The locations that match a shell pattern, sorted by bytes. A location that exists matches only itself.
 std::vector<std::string> glob(std::string_view pattern);
 
 /// The whole file. Refuses one of more than `max_bytes`.
@@ -38,10 +64,14 @@ enum class IfExists : std::uint8_t { refuse, replace };
 /// Creates the file, and any missing folders, atomically and durably: a reader sees all of it or none.
 void write_file(std::string_view location, std::string_view bytes, IfExists if_exists = IfExists::refuse);
 
-/// Adds to the end of a file, creating it if need be.
+/// Adds to the end of a local file, creating it if need be. See log.hpp for a file that may be remote.
 void append(std::string_view location, std::string_view bytes);
 
+/// Removes a file, or a folder with all that it holds, if there is one. A folder does not go atomically.
+void remove(std::string_view location);
+
 /// A file, or a folder of files, that is built under a hidden name and appears at its location only when complete.
+/// In a store, the files of a folder appear one by one: write a marker after `publish`.
 class Draft {
  public:
   /// Creates missing parent folders, and refuses at once a location that is taken.
@@ -50,14 +80,14 @@ class Draft {
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
 
-  /// Where the caller creates the file or folder.
+  /// Where the caller creates the file or folder. Always local.
   const std::filesystem::path& path() const { return draft_; }
 
-  /// Flushes to disk, then renames.
+  /// Flushes to disk and renames, or uploads.
   void publish();
 
  private:
-  std::filesystem::path final_;
+  std::string location_;
   std::filesystem::path draft_;
   IfExists if_exists_;
 };
