@@ -1,14 +1,10 @@
 #include <fmt/format.h>
 
-#include <filesystem>
-
 #include "base/fail.hpp"
 #include "storage/storage.hpp"
 #include "train/commands.hpp"
 #include "train/loop.hpp"
-#include "train/machine.hpp"
-#include "train/net_learner.hpp"
-#include "train/stopwatch.hpp"
+#include "train/trainee.hpp"
 
 namespace windlass {
 namespace {
@@ -18,7 +14,7 @@ std::unique_ptr<Timeline> start_timeline(const Cluster& cluster, bool wanted) {
   return wanted ? std::make_unique<Timeline>(cluster) : nullptr;
 }
 
-/// One rank's part in `windlass train`. Every check of the input comes before the run's folder is made.
+/// One rank's part in a training. Every check of the input comes before the run's folder is made.
 class TrainingJob {
  public:
   TrainingJob(const TrainOptions& options, Cluster& cluster, const Stopwatch& since_start)
@@ -29,58 +25,43 @@ class TrainingJob {
         timeline_(start_timeline(cluster, options.trace)),
         time_sheet_(timeline_.get()) {}
 
-  void run() {
-    cluster_.together([&] { read_input(); });
-    cluster_.together([&] { connect(); });
+  TrainingOutcome run(const TraineeMaker& make) {
+    cluster_.together([&] { read_input(make); });
+    cluster_.together([&] { exchange_ = &trainee_->connect(); });
     cluster_.together([&] {
       if (is_first_worker(cluster_)) open_folder();
     });
     RankWork work{.setup_seconds = since_start_.seconds()};
     if (timeline_) trace_from_here();
-    const LoopResult result = learner_ ? train(work) : LoopResult{};
+    const LoopResult result = is_worker() ? train(work) : LoopResult{};
     exchange_->finish();
     JobStatistics job = gather_statistics(cluster_, *exchange_, time_sheet_, work);
     if (timeline_) cluster_.patiently([&] { write_timeline(); });
     if (folder_) conclude(result, std::move(job));
+    return {.loop = result, .folder = folder_ ? folder_->location() : ""};
   }
 
  private:
-  void read_input() {
+  bool is_worker() const { return cluster_.self().role == Role::worker; }
+
+  void read_input(const TraineeMaker& make) {
     const int workers = cluster_.layout().count(Role::worker);
     // Servers check these too, so that all ranks report them as one error.
     choose_sync_rule(options_.sync, options_.servers, workers);
     if (const auto& slow = options_.slow_worker; slow && slow->index >= workers) {
       refuse("--slow-worker {}: the workers are numbered from 0 to {}", slow->index, workers - 1);
     }
-    if (cluster_.self().role != Role::worker) return;
-    solver_ = choose_solver(options_);
     // Every worker looks, so that all of them report it as one error.
-    if (!options_.out.empty()) RunFolder::require_unused(options_.out);
-    learner_.emplace(options_, solver_, cluster_, machine_.device, time_sheet_);
-  }
-
-  void connect() {
-    const auto& files = options_.weights.empty() ? solver_.weights : options_.weights;
-    const auto initialize = [&](std::span<float> weights) { learner_->initialize(weights, files, progress()); };
-    if (ResidentExchange* resident = learner_ ? learner_->resident_exchange() : nullptr) {
-      resident->start(initialize);
-      exchange_ = resident;
-    } else {
-      host_exchange_ =
-          learner_ ? make_exchange(cluster_, learner_->exchange_settings(), initialize, learner_->settings().sync)
-                   : make_exchange(cluster_, {}, initialize);
-      exchange_ = host_exchange_.get();
-    }
-    if (learner_) learner_->connect(*exchange_);
+    if (is_worker() && !options_.out.empty()) RunFolder::require_unused(options_.out);
+    trainee_ = make({options_, cluster_, machine_, time_sheet_});
   }
 
   void open_folder() {
-    const std::string name = std::filesystem::path(solver_.model.train.path).stem();
-    folder_ = options_.out.empty() ? RunFolder::create_numbered(name, cluster_.layout())
+    folder_ = options_.out.empty() ? RunFolder::create_numbered(trainee_->name(), cluster_.layout())
                                    : RunFolder::create(options_.out, cluster_.layout());
     introduce(machine_, cluster_);
-    learner_->introduce(progress());
-    const RunSettings& run = learner_->settings();
+    trainee_->introduce(progress());
+    const RunSettings& run = trainee_->settings();
     progress().say(fmt::format("run: {} steps of {} samples ({:.3g} epochs), learning rate {:g}, {}, seed {}",
                                run.steps, run.global_batch, run.epochs_after(run.steps),
                                run.optimizer.schedule.base_rate, to_string(run.sync), run.seed));
@@ -97,14 +78,14 @@ class TrainingJob {
 
   LoopResult train(RankWork& work) {
     const auto& slow = options_.slow_worker;
-    const RunSettings& run = learner_->settings();
+    const RunSettings& run = trainee_->settings();
     LoopResult result =
-        run_training_loop(run, {cluster_, *exchange_, *learner_, progress(), time_sheet_, folder_ ? &*folder_ : nullptr,
+        run_training_loop(run, {cluster_, *exchange_, trainee_->learner(), progress(), time_sheet_, folder_ ? &*folder_ : nullptr,
                                 slow && slow->index == cluster_.self().index ? slow->factor : 1});
-    work.share = learner_->share();
+    work.share = even_part(run.global_batch, cluster_.peers().size(), cluster_.peers().index()).size();
     work.batches = work.share > 0 ? result.batches : 0;
     work.epochs = run.epochs_after(work.batches);
-    work.chunks_read = learner_->chunks_read();
+    work.chunks_read = trainee_->chunks_read();
     return result;
   }
 
@@ -120,8 +101,8 @@ class TrainingJob {
   }
 
   void conclude(const LoopResult& result, JobStatistics job) const {
-    const Summary summary{.run = learner_->settings(),
-                          .sync_batchnorm = learner_->syncs_batch_norm(),
+    const Summary summary{.run = trainee_->settings(),
+                          .sync_batchnorm = trainee_->syncs_batch_norm(),
                           .device = machine_.device.backend->description(),
                           .threads = machine_.threads,
                           .loop = result,
@@ -142,19 +123,24 @@ class TrainingJob {
   Machine machine_;
   std::unique_ptr<Timeline> timeline_;  // with --trace
   TimeSheet time_sheet_;
-  Solver solver_;
-  std::unique_ptr<Exchange> host_exchange_;
+  std::unique_ptr<Trainee> trainee_;
   Exchange* exchange_ = nullptr;
-  std::optional<NetLearner> learner_;  // on workers
   std::optional<RunFolder> folder_;    // on the first worker
 };
 
 }  // namespace
 
+void run_training(const TrainOptions& options, Cluster& cluster, const Stopwatch& since_start, const TraineeMaker& make,
+                  const std::function<void(const TrainingOutcome&)>& conclude) {
+  TrainingJob job(options, cluster, since_start);
+  const TrainingOutcome outcome = job.run(make);
+  if (conclude) conclude(outcome);
+}
+
 int run_train(const TrainOptions& options) {
   const Stopwatch since_start;
   return run_ranks([&](Cluster& cluster) {
-    TrainingJob(options, cluster, since_start).run();
+    run_training(options, cluster, since_start, make_net_trainee);
     return 0;
   });
 }
