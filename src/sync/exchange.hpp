@@ -8,6 +8,7 @@
 #include <string>
 
 #include "base/gradient_sink.hpp"
+#include "base/saved_state.hpp"
 #include "cluster/cluster.hpp"
 #include "ps/phase_timer.hpp"
 #include "ps/statistics.hpp"
@@ -23,12 +24,14 @@ using ExchangeSettings = TableSettings;
 /// "Gradients ready, give me weights." Under an exact rule step t, from 0, sums the workers' gradients and updates the
 /// weights at `learning_rate(schedule, t)` (optim/schedule.hpp). docs/sync.md has the other rules.
 ///
-///     worker:  for each stop (a validation, a snapshot, the end) {
+///     worker:  for each stop (a validation, a checkpoint, the end) {
 ///                rest_at(stop);
 ///                while (steps_done() < stop) { forward; backward, calling gradients_finished; finish_step(); }
+///                for a checkpoint: halt(); save();
 ///              }
 ///              finish();
-///     server:  finish();
+///     server:  for each checkpoint { halt(); save(); }
+///              finish();
 ///
 /// At a stop the workers are at rest: they have the same weights, which hold all work so far, and may use collectives.
 /// Between stops they may do so only if the rule is `lockstep()`; otherwise each takes its own number of steps.
@@ -61,11 +64,33 @@ class Exchange {
 
   /// Names the next stop, beyond `steps_done`. All workers name the same, at the start or at rest. A stop makes fast
   /// workers wait for slow ones and cuts a run of local steps short, so name only those that are needed.
+  /// In lockstep they are also at rest after every push, and after any step they may all name an earlier stop.
   virtual void rest_at(std::int64_t /*step*/) {}
+
+  /// Optional, for rules without lockstep. Once any worker has called `rest_early`, all come to rest at the first step
+  /// that they can, and `is_resting` says when. An exchange that cannot do this is given a stop every few seconds.
+  virtual bool can_rest_early() const { return false; }
+  virtual void rest_early() {}
+  virtual bool is_resting() const { return false; }
 
   /// The job's progress as this worker knows it, in global batches. It never falls and never passes the stop. Unless
   /// the rule is `lockstep()`, a step may leave it as it is or raise it by several.
   std::int64_t steps_done() const { return steps_done_; }
+
+  /// Collective over all ranks, at rest. A server serves inside this call until the workers make it, and has then
+  /// applied all pushes. All ranks next meet in a collective of the caller's, and then go on or finish.
+  virtual void halt() {}
+
+  /// On every rank, after `halt`, without collectives: the weights and the optimizer's state that this rank owns.
+  /// It changes nothing, so that the run's result does not depend on when it is saved.
+  virtual void save(StateWriter& /*state*/) {}
+
+  /// Collective over all ranks, before the first step. Takes the state in place of the initial weights, whatever
+  /// layout and rule saved it, and goes on from its step.
+  void restore(const SavedState& state) {
+    steps_done_ = state.step();
+    read_state(state);
+  }
 
   /// Collective over all ranks, at rest. A server serves inside this call until the workers make it.
   /// The weights stay readable.
@@ -85,6 +110,9 @@ class Exchange {
  private:
   /// Does the work of `finish_step`, and returns the new `steps_done`.
   virtual std::int64_t end_step() = 0;
+
+  /// Does the work of `restore`.
+  virtual void read_state(const SavedState& /*state*/) {}
 
   std::int64_t steps_done_ = 0;
 };

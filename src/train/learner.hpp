@@ -4,7 +4,9 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
+#include "base/saved_state.hpp"
 #include "train/scores.hpp"
 
 namespace windlass {
@@ -40,6 +42,17 @@ class Learner {
 
   /// A name for that file, such as "model.caffemodel".
   virtual std::string file_name() const = 0;
+
+  /// For the first worker only, once. What identifies the model and its training data, without paths, which may change.
+  /// A run continues only if these are as they were. The seed, the sharding and the optimizer are added to them.
+  virtual std::vector<Setting> definition() const { return {}; }
+
+  /// At rest, without collectives, and changing nothing: whatever this worker holds that the exchange does not.
+  virtual void save(StateWriter& /*state*/) {}
+
+  /// Collective over the workers, after the exchange's `restore`. This worker's next batch is that of the schedule's
+  /// step `next_batch`: the count of its batches so far, or the job's place in the stream if the layout has changed.
+  virtual void restore(const SavedState& /*state*/, std::int64_t /*next_batch*/) {}
 };
 
 }  // namespace windlass
