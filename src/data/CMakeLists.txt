@@ -11,7 +11,8 @@ set_target_properties(lmdb::lmdb PROPERTIES
 windlass_library(data
   SOURCES
     batch.cpp block_cache.cpp blocking.cpp cifar_dataset.cpp convert.cpp data_files.cpp dataset.cpp datum.cpp
-    hdf5_calls.cpp hdf5_dataset.cpp hdf5_file.cpp hdf5_writer.cpp idx_dataset.cpp lmdb_dataset.cpp lmdb_file.cpp
+    hdf5_calls.cpp hdf5_dataset.cpp hdf5_file.cpp hdf5_writer.cpp idx_dataset.cpp image_options.cpp
+    lmdb_dataset.cpp lmdb_file.cpp
     lmdb_writer.cpp loader.cpp sample_order.cpp schedule.cpp summary.cpp
   PUBLIC windlass_base windlass_storage Threads::Threads
   PRIVATE HDF5::HDF5 lmdb::lmdb ZLIB::ZLIB)

@@ -24,7 +24,7 @@ void Batch::load(const Schedule& schedule, std::int64_t step) {
     positions_[i] = share.first + i * share.stride;
     samples_[i] = schedule.sample_at(positions_[i]);
   }
-  data_->read(samples(), starts_);
+  data_->read_at(samples(), positions(), starts_);
 }
 
 void for_each_batch(const Dataset& data, std::int64_t grain, const std::function<void(const Batch&)>& visit) {

@@ -3,13 +3,16 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/host_group.hpp"
+#include "base/random.hpp"
 #include "base/shape.hpp"
 #include "data/blocking.hpp"
+#include "data/image_options.hpp"
 
 namespace windlass {
 
@@ -27,6 +30,18 @@ class Dataset {
   /// Fills `arrays[f]` with field f of `samples`, one after another. Throws InputError for damaged data.
   virtual void read(std::span<const std::int64_t> samples, std::span<std::byte* const> arrays) const = 0;
 
+  /// Likewise, for samples at these places in the global stream, from which their random crops and flips follow.
+  virtual void read_at(std::span<const std::int64_t> samples, std::span<const std::int64_t> /*positions*/,
+                       std::span<std::byte* const> arrays) const {
+    read(samples, arrays);
+  }
+
+  /// Whether a sample's values depend on its position, so that one reading of it cannot stand for another.
+  virtual bool is_augmented() const { return false; }
+
+  /// What identifies a sample in predictions: its key, its file's name or its number.
+  virtual std::string id(std::int64_t sample) const { return std::to_string(sample); }
+
   /// Names a sample in a message: `train.h5: row 7` or `train_lmdb: key "00000007"`.
   virtual std::string locate(std::int64_t sample) const = 0;
 
@@ -40,20 +55,40 @@ class Dataset {
   std::int64_t sample_bytes() const;
 };
 
+/// What a net will do with a source's first field, and expects of it.
+struct NetInput {
+  ImageSize crop;           // the net takes such a crop itself, but a reader that gains by it may do so first
+  bool mean_image = false;  // the net subtracts an image before it crops, so whole images suit it best
+  Shape declared;           // encoded images are fitted to this [C, H, W], if it is given
+};
+
 /// Files of one kind, whose samples follow one another, and the fields to take from them.
 struct DataSource {
-  /// Each is an LMDB (its folder or file), an HDF5 file, a text file that lists such, or a glob.
+  /// Each is an LMDB (its folder or file), an HDF5 file, a text file that lists such, or a glob; or else a folder of
+  /// images or of class folders, or a text file of `file label` lines.
   std::vector<std::string> locations;
 
   /// HDF5: the datasets' names. LMDB: names for the Datum's data [C, H, W] and, if wanted, its label [].
   /// With none given, all that there are.
   std::vector<std::string> fields;
+
+  /// Follows `fields` if the data has it, and is left out if not.
+  std::string optional_label;
+
+  ImageOptions images;
+  NetInput net;
+
+  /// Seeds the random crops and flips of training. Without it, nothing is random.
+  std::optional<RandomKey> augmentation;
 };
 
 struct ReaderOptions {
   /// The most decoded HDF5 data that a host keeps for one source. It never changes the order of samples.
   /// It should hold two windows, since the workers do not all leave one at the same moment.
   std::int64_t cache_bytes = 2 * kWindowBytes;
+
+  /// How many threads decode the images of one read, the caller's included.
+  int threads = 1;
 };
 
 /// For one pass in file order, which needs to keep only the current block.

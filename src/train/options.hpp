@@ -36,6 +36,7 @@ struct NetOptions {
   std::string net;
   std::vector<std::string> data;
   std::optional<std::int64_t> batch;
+  ImageOptions images;
 };
 
 struct MachineOptions {
@@ -48,6 +49,15 @@ struct MachineOptions {
 struct TestOptions : NetOptions {
   std::vector<std::string> weights;
   MachineOptions machine;
+  std::string run;  // a run's folder or a checkpoint, which supplies what the other options leave open
+};
+
+enum class PredictionFormat : std::uint8_t { hdf5, json_lines, csv };
+
+struct PredictOptions : TestOptions {
+  std::vector<std::string> features;
+  std::string out;
+  std::optional<PredictionFormat> out_format;
 };
 
 struct TrainOptions : NetOptions {

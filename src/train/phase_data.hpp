@@ -22,6 +22,9 @@ struct DataOption {
   std::string_view flag;               // "--data"
   std::vector<std::string> locations;  // empty if it was not given
   ReaderOptions reader;
+  ImageOptions images;                // over what the net says
+  std::uint64_t seed = 0;             // of random crops and flips
+  std::vector<std::string> training;  // the locations given for training, whose class folders number the classes
 };
 
 /// Collective over `host`. Opens the phase's data and binds the model to its fields.
