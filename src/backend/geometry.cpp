@@ -15,6 +15,12 @@ maths::ClassScores class_scores(const Shape& scores, const op::Classes& classes)
           static_cast<float>(classes.ignored_label.value_or(0))};
 }
 
+GatherGeometry::GatherGeometry(const Shape& table, int axis, const Tensor& indices)
+    : outer(around_axis(table, axis).outer),
+      rows(table[axis]),
+      inner(around_axis(table, axis).inner),
+      picks(indices.count()) {}
+
 PoolGeometry::PoolGeometry(const op::Pool& pool, const Shape& input_shape)
     : kind(pool.kind), batch(input_shape[0]), channels(input_shape[1]) {
   if (element_count(input_shape) / batch > std::numeric_limits<int>::max()) {

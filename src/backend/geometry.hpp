@@ -12,6 +12,21 @@ namespace windlass {
 
 maths::ClassScores class_scores(const Shape& scores, const op::Classes& classes);
 
+/// A table [outer, rows, inner], from which a Gather takes [outer, picks, inner].
+struct GatherGeometry {
+  GatherGeometry(const Shape& table, int axis, const Tensor& indices);
+
+  /// -1 for an index outside the table.
+  WINDLASS_PORTABLE std::int64_t row_of(float index) const {
+    return index >= 0 && index < static_cast<float>(rows) ? static_cast<std::int64_t>(index) : -1;
+  }
+
+  std::int64_t outer;
+  std::int64_t rows;
+  std::int64_t inner;
+  std::int64_t picks;
+};
+
 /// One spatial axis of a pooling.
 struct PoolAxis {
   int input = 1;

@@ -19,6 +19,15 @@ using op::UnaryFunction;
 /// Passes NaN on, so that a diverged run is seen in its loss.
 WINDLASS_PORTABLE inline float relu(float x) { return x < 0 ? 0 : x; }
 
+/// Local response normalisation nearly always has this exponent, for which roots are many times quicker than powf.
+inline constexpr float kUsualLrnPower = -0.75F;
+WINDLASS_PORTABLE inline float usual_lrn_power(float x) { return 1 / sqrtf(x * sqrtf(x)); }
+
+WINDLASS_PORTABLE inline float power(float x, float exponent) {
+  if (exponent == kUsualLrnPower) return usual_lrn_power(x);
+  return exponent == kUsualLrnPower - 1 ? usual_lrn_power(x) / x : powf(x, exponent);
+}
+
 template <UnaryFunction kFunction>
 struct Unary {
   float alpha = 0;
@@ -30,6 +39,12 @@ struct Unary {
     if constexpr (kFunction == UnaryFunction::scale) return alpha * x;
     if constexpr (kFunction == UnaryFunction::square) return x * x;
     if constexpr (kFunction == UnaryFunction::inverse_sqrt) return 1 / sqrtf(x + alpha);
+    if constexpr (kFunction == UnaryFunction::elu) return x > 0 ? x : alpha * (expf(x) - 1);
+    if constexpr (kFunction == UnaryFunction::exp) return expf(x);
+    if constexpr (kFunction == UnaryFunction::log) return logf(x);
+    if constexpr (kFunction == UnaryFunction::power) return power(x, alpha);
+    if constexpr (kFunction == UnaryFunction::abs) return fabsf(x);
+    if constexpr (kFunction == UnaryFunction::softplus) return relu(x) + log1pf(expf(-fabsf(x)));
     if constexpr (kFunction == UnaryFunction::reciprocal_or_zero) return x == 0 ? 0 : 1 / x;
   }
 };
@@ -46,6 +61,12 @@ struct UnaryGrad {
     if constexpr (kFunction == UnaryFunction::scale) return dy * alpha;
     if constexpr (kFunction == UnaryFunction::square) return dy * 2 * v;
     if constexpr (kFunction == UnaryFunction::inverse_sqrt) return dy * -0.5F * v * v * v;
+    if constexpr (kFunction == UnaryFunction::elu) return v > 0 ? dy : dy * (v + alpha);
+    if constexpr (kFunction == UnaryFunction::exp) return dy * v;
+    if constexpr (kFunction == UnaryFunction::log) return dy / v;
+    if constexpr (kFunction == UnaryFunction::power) return dy * alpha * power(v, alpha - 1);
+    if constexpr (kFunction == UnaryFunction::abs) return v > 0 ? dy : v < 0 ? -dy : 0;
+    if constexpr (kFunction == UnaryFunction::softplus) return dy / (1 + expf(-v));
     if constexpr (kFunction == UnaryFunction::reciprocal_or_zero) return -dy * v * v;
   }
 };
@@ -57,6 +78,7 @@ struct Binary {
     if constexpr (kFunction == BinaryFunction::subtract) return a - b;
     if constexpr (kFunction == BinaryFunction::multiply) return a * b;
     if constexpr (kFunction == BinaryFunction::max) return a > b ? a : b;
+    if constexpr (kFunction == BinaryFunction::equal) return a == b ? 1 : 0;
     if constexpr (kFunction == BinaryFunction::greater) return a > b ? 1 : 0;
   }
 };
@@ -151,6 +173,27 @@ struct ClassScores {
     std::int64_t not_below = 0;  // counts the true class too, and NaN
     for (std::int64_t c = 0; c < classes; ++c) not_below += own[c * inner] < own[truth * inner] ? 0 : 1;
     return not_below <= k;
+  }
+
+  /// Calls `take(index in the output, class)` for a place's k highest scores, falling; of equal ones, the last first.
+  template <typename Scores, typename Take>
+  WINDLASS_PORTABLE void for_each_top(std::int64_t k, const Scores& scores, std::int64_t place,
+                                      const Take& take) const {
+    const std::int64_t first = first_score(place);
+    const auto precedes = [&](std::int64_t a, std::int64_t b) {
+      const float mine = scores[first + a * inner];
+      const float other = scores[first + b * inner];
+      return mine > other || (!(mine < other) && a > b);
+    };
+    std::int64_t previous = -1;
+    for (std::int64_t rank = 0; rank < k; ++rank) {
+      std::int64_t best = -1;
+      for (std::int64_t c = 0; c < classes; ++c) {
+        if ((previous < 0 || precedes(previous, c)) && (best < 0 || precedes(c, best))) best = c;
+      }
+      if (best >= 0) previous = best;  // NaN has no order, and may leave none
+      take((place / inner * k + rank) * inner + place % inner, previous);
+    }
   }
 };
 

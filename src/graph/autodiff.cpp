@@ -1,6 +1,7 @@
 #include "graph/autodiff.hpp"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 #include <utility>
 
@@ -15,8 +16,11 @@ using op::BinaryFunction;
 bool passes_gradient(const Op& op) {
   return std::visit(Overloaded{
                         [](const op::Reshape& reshape) { return !reshape.stops_gradient; },
-                        [](const op::Binary& binary) { return binary.function != BinaryFunction::greater; },
+                        [](const op::Binary& binary) {
+                          return binary.function != BinaryFunction::greater && binary.function != BinaryFunction::equal;
+                        },
                         [](const op::Preprocess&) { return false; },
+                        [](const op::TopK&) { return false; },
                         [](const op::TopKHits&) { return false; },
                         [](const auto&) { return true; },
                     },
@@ -48,13 +52,14 @@ class Backward {
 
   void visit(const Node& node) {
     node_ = node;
-    dy_ = node.outputs.empty() ? kAbsent : gradients_[node.outputs[0]];
+    dy_ = node.outputs.empty() ? kAbsent : gradient_of(node.outputs[0]);
     if (dy_ != kAbsent) std::visit(*this, node.op);
   }
 
   void store_gradient(TensorId weights) {
     node_ = {.name = graph_[weights].name};
-    const TensorId source = gradients_[weights] == kAbsent ? zero(graph_[weights].rank()) : gradients_[weights];
+    const TensorId gradient = gradient_of(weights);
+    const TensorId source = gradient == kAbsent ? zero(graph_[weights].rank()) : gradient;
     Tensor& stored = graph_.tensors[emit(op::Copy{shape(weights)}, {source})];
     stored.storage = Storage::gradients;
     stored.offset = graph_[weights].offset;
@@ -69,6 +74,14 @@ class Backward {
     const auto grads = emit_all(op::ConvWeightGrad{conv.window, conv.groups, wants(2)}, {in(0), dy_});
     for (std::size_t i = 0; i < grads.size(); ++i) give(in(i + 1), grads[i]);
   }
+
+  void operator()(const op::ConvInputGrad& transposed) {
+    if (wants(0)) give(in(0), emit(op::Conv{transposed.window, transposed.groups}, {dy_, in(1)}));
+    give(in(1), emit(op::ConvWeightGrad{transposed.window, transposed.groups}, {dy_, in(0)}));
+    give(in(2), dy_);
+  }
+
+  void operator()(const op::Lrn& lrn) { give(in(0), emit(op::LrnGrad{lrn}, {dy_, in(0)})); }
 
   void operator()(const op::Pool& pool) { give(in(0), emit(op::PoolGrad{pool, shape(in(0))}, {dy_, node_.output(1)})); }
 
@@ -115,17 +128,16 @@ class Backward {
     }
   }
 
-  void operator()(const op::Slice& slice) {
-    Shape whole = shape(in(0));
-    const auto after = whole[slice.axis] - slice.end;
-    const auto zeros = [&](std::int64_t extent) {
-      whole[slice.axis] = extent;
-      return emit(op::Copy{whole}, {zero(whole.size())});
-    };
-    std::vector<TensorId> parts{dy_};
-    if (slice.begin > 0) parts.insert(parts.begin(), zeros(slice.begin));
-    if (after > 0) parts.push_back(zeros(after));
-    give(in(0), emit(op::Concat{slice.axis}, parts));
+  void operator()(const op::Slice& slice) { slices_[in(0)].push_back({slice, dy_}); }
+
+  void operator()(const op::Transpose& transpose) {
+    op::Transpose back{transpose.axes};
+    for (int i = 0; i < std::ssize(back.axes); ++i) back.axes[transpose.axes[i]] = i;
+    give(in(0), emit(back, {dy_}));
+  }
+
+  void operator()(const op::Gather& gather) {
+    give(in(0), emit(op::ScatterAdd{gather.axis, shape(in(0))}, {dy_, in(1)}));
   }
 
   void operator()(const op::BatchNorm& norm) {
@@ -178,7 +190,38 @@ class Backward {
     so_far = so_far == kAbsent ? gradient : combine(BinaryFunction::add, so_far, gradient);
   }
 
+  /// All that a tensor has been given. Slices that do not overlap are joined, which costs one pass for all of them.
+  TensorId gradient_of(TensorId tensor) {
+    auto pieces = std::exchange(slices_[tensor], {});
+    std::ranges::stable_sort(pieces, {},
+                             [](const Piece& piece) { return std::pair(piece.slice.axis, piece.slice.begin); });
+    for (auto piece = pieces.begin(); piece != pieces.end();) {
+      const int axis = piece->slice.axis;
+      std::vector<TensorId> parts;
+      std::int64_t done = 0;
+      const auto add_zeros_up_to = [&](std::int64_t end) {
+        Shape gap = shape(tensor);
+        gap[axis] = end - done;
+        if (end > done) parts.push_back(emit(op::Copy{gap}, {zero(gap.size())}));
+      };
+      for (; piece != pieces.end() && piece->slice.axis == axis && piece->slice.begin >= done; ++piece) {
+        add_zeros_up_to(piece->slice.begin);
+        parts.push_back(piece->gradient);
+        done = piece->slice.end;
+      }
+      add_zeros_up_to(graph_[tensor].shape[axis]);
+      give(tensor, emit(op::Concat{axis}, parts));
+    }
+    return gradients_[tensor];
+  }
+
+  struct Piece {
+    op::Slice slice;
+    TensorId gradient;
+  };
+
   Graph& graph_;
+  std::map<TensorId, std::vector<Piece>> slices_;
   std::vector<bool> wanted_;
   std::vector<TensorId> gradients_;
   Node node_;

@@ -12,18 +12,36 @@
 namespace windlass {
 
 const char* op_name(const Op& op) {
-  constexpr std::array kNames{"Conv",           "ConvInputGrad",
-                              "ConvWeightGrad", "Pool",
-                              "PoolGrad",       "MatMul",
-                              "Unary",          "UnaryGrad",
-                              "Binary",         "Sum",
-                              "Copy",           "Reshape",
-                              "Concat",         "Slice",
-                              "BatchNorm",      "BatchNormGrad",
-                              "Blend",          "Dropout",
-                              "Preprocess",     "Softmax",
-                              "CrossEntropy",   "CrossEntropyGrad",
-                              "TopKHits",       "SumOverWorkers"};
+  constexpr std::array kNames{"Conv",
+                              "ConvInputGrad",
+                              "ConvWeightGrad",
+                              "Pool",
+                              "PoolGrad",
+                              "MatMul",
+                              "Unary",
+                              "UnaryGrad",
+                              "Binary",
+                              "Sum",
+                              "Copy",
+                              "Reshape",
+                              "Concat",
+                              "Slice",
+                              "BatchNorm",
+                              "BatchNormGrad",
+                              "Blend",
+                              "Dropout",
+                              "Preprocess",
+                              "Softmax",
+                              "CrossEntropy",
+                              "CrossEntropyGrad",
+                              "TopKHits",
+                              "SumOverWorkers",
+                              "Transpose",
+                              "Gather",
+                              "ScatterAdd",
+                              "TopK",
+                              "Lrn",
+                              "LrnGrad"};
   static_assert(kNames.size() == std::variant_size_v<Op>);
   return kNames.at(op.index());
 }

@@ -8,12 +8,13 @@ namespace windlass {
 namespace {
 
 bool is_spatial(const Node& node) {
-  return node
-      .is<op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::Pool, op::PoolGrad, op::BatchNorm, op::BatchNormGrad>();
+  return node.is<op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::Pool, op::PoolGrad, op::BatchNorm,
+                 op::BatchNormGrad, op::Lrn, op::LrnGrad>();
 }
 
 bool takes_any_layout(const Node& node) {
-  return node.is<op::Unary, op::UnaryGrad, op::Binary, op::Sum, op::Copy, op::Concat, op::Slice, op::Dropout>();
+  return node
+      .is<op::Unary, op::UnaryGrad, op::Binary, op::Sum, op::Copy, op::Concat, op::Slice, op::Dropout, op::Transpose>();
 }
 
 Layout input_layout(const Node& node, std::size_t input) {
@@ -22,7 +23,7 @@ Layout input_layout(const Node& node, std::size_t input) {
 }
 
 Layout output_layout(const Graph& graph, const Node& node) {
-  if (takes_any_layout(node)) {
+  if (takes_any_layout(node) && !node.is<op::Transpose>()) {
     const auto is_channels_last = [&](TensorId id) { return !lies_as(graph[id], Layout::plain); };
     return std::ranges::any_of(node.inputs, is_channels_last) ? Layout::channels_last : Layout::plain;
   }

@@ -10,9 +10,9 @@ namespace windlass {
 bool lies_as(const Tensor& tensor, Layout layout);
 
 /// Gives every computed tensor a layout, and inserts a Copy wherever an op needs the other one:
-/// - convolution, pooling, BatchNorm and their gradients have channels-last activations and plain weights;
+/// - convolution, pooling, BatchNorm, Lrn and their gradients have channels-last activations and plain weights;
 /// - Unary, UnaryGrad, Binary, Sum, Copy, Concat and Slice take any mix of layouts;
-/// - Dropout keeps its input's layout, and Preprocess turns a plain input into either;
+/// - Dropout keeps its input's layout, Preprocess turns a plain input into either, and Transpose does the reverse;
 /// - everything else is plain, as are `results`, which are replaced by copies where needed.
 void assign_layouts(Graph& graph, std::span<TensorId> results);
 

@@ -30,6 +30,13 @@ struct Metric {
   double count_per_sample = 1;
 };
 
+/// A value that the user can ask for by name.
+struct NamedTensor {
+  std::string name;
+  TensorId tensor = kAbsent;
+  bool is_output = false;  // no layer reads it
+};
+
 /// One phase of a model at one batch size: what a front end produces.
 struct Net {
   /// The graph's feeds are then the fields in order, each [batch, ...], followed by `positions`.
@@ -39,6 +46,8 @@ struct Net {
   std::vector<TensorId> fields;
   TensorId positions = kAbsent;  // i64 [batch]: each sample's place in the global sample stream
   std::vector<Metric> metrics;
+  std::vector<NamedTensor> blobs;   // all but the metrics, in order; after in-place layers, the last value
+  std::vector<LabelField> indices;  // fields that pick rows of a table
 };
 
 }  // namespace windlass

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <variant>
+#include <vector>
 
 #include "base/random.hpp"
 #include "base/shape.hpp"
@@ -76,7 +77,13 @@ enum class UnaryFunction : std::uint8_t {
   tanh,
   scale,  // alpha * x
   square,
-  inverse_sqrt,        // 1 / sqrt(x + alpha)
+  inverse_sqrt,  // 1 / sqrt(x + alpha)
+  elu,           // alpha * (exp(x) - 1) below zero; alpha is not negative
+  exp,
+  log,
+  power,  // x ^ alpha
+  abs,
+  softplus,            // log(1 + exp(x))
   reciprocal_or_zero,  // 1 / x, and 0 at 0
 };
 
@@ -88,8 +95,10 @@ struct Unary {
 
 /// Reading the output, where that is enough, lets the input's memory go.
 constexpr bool derivative_reads_output(const Unary& unary) {
-  if (unary.function == UnaryFunction::relu) return unary.alpha >= 0;
-  return unary.function != UnaryFunction::square;
+  using enum UnaryFunction;
+  const UnaryFunction f = unary.function;
+  if (f == relu) return unary.alpha >= 0;
+  return f != square && f != log && f != power && f != abs && f != softplus;
 }
 
 /// dy, v -> dx, where v is the forward op's input or output, as `derivative_reads_output` says.
@@ -102,6 +111,7 @@ enum class BinaryFunction : std::uint8_t {
   subtract,
   multiply,
   max,      // on a tie, b takes the gradient
+  equal,    // 1 where a == b, else 0
   greater,  // 1 where a > b, else 0
 };
 
@@ -136,6 +146,43 @@ struct Slice {
   int axis = 1;
   std::int64_t begin = 0;
   std::int64_t end = 0;
+};
+
+/// x -> y, whose axis i is axis `axes[i]` of x
+struct Transpose {
+  std::vector<int> axes;
+};
+
+/// x, indices -> y: the slices of x at these places along `axis`, which the axes of `indices` replace. An index outside
+/// the axis gives NaN.
+struct Gather {
+  int axis = 0;
+};
+
+/// dy, indices -> dx: the gradient of Gather. Slices with one index are added in order.
+struct ScatterAdd {
+  int axis = 0;
+  Shape input_shape;
+};
+
+/// x -> the k highest values along `axis`, falling, and their indices. Of equal values, the last comes first. Has no
+/// gradient.
+struct TopK {
+  int axis = 1;
+  std::int64_t k = 1;
+};
+
+/// x [N, C, ...] -> x * (bias + alpha * s) ^ -beta, where s sums the squares of the channels at most `reach` away.
+struct Lrn {
+  std::int64_t reach = 2;
+  float alpha = 1;
+  float beta = 0.75F;
+  float bias = 1;
+};
+
+/// dy, x -> dx
+struct LrnGrad {
+  Lrn lrn;
 };
 
 /// x [N, C, ...], [scale [C]], [shift [C]], [addend] -> y, mean [C], biased variance [C]. Normalises by the batch's own
@@ -214,7 +261,8 @@ namespace windlass {
 using Op = std::variant<op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::Pool, op::PoolGrad, op::MatMul, op::Unary,
                         op::UnaryGrad, op::Binary, op::Sum, op::Copy, op::Reshape, op::Concat, op::Slice, op::BatchNorm,
                         op::BatchNormGrad, op::Blend, op::Dropout, op::Preprocess, op::Softmax, op::CrossEntropy,
-                        op::CrossEntropyGrad, op::TopKHits, op::SumOverWorkers>;
+                        op::CrossEntropyGrad, op::TopKHits, op::SumOverWorkers, op::Transpose, op::Gather,
+                        op::ScatterAdd, op::TopK, op::Lrn, op::LrnGrad>;
 
 /// The name of the op's type, such as "Conv".
 const char* op_name(const Op& op);

@@ -43,27 +43,13 @@ class Inference {
   Inference(const Graph& graph, const Node& node) : graph_(graph), node_(node) {}
 
   Outputs operator()(const op::Conv& conv) const {
-    const Shape& x = shape(0);
-    const op::Window& window = conv.window;
-    check_window(window, x);
-    const auto filters = shape(1).empty() ? 0 : shape(1)[0];
-    if (conv.groups < 1 || x[1] % conv.groups != 0) refuse("{} groups do not divide {} channels", conv.groups, x[1]);
-    if (filters % conv.groups != 0) refuse("{} groups do not divide {} outputs", conv.groups, filters);
-    Shape weights{filters, x[1] / conv.groups};
-    Shape y{x[0], filters};
-    for (std::size_t i = 0; i < window.kernel.size(); ++i) {
-      const auto reach = window.dilations[i] * (window.kernel[i] - 1) + 1;
-      const auto padded = x[i + 2] + window.pads_begin[i] + window.pads_end[i];
-      if (reach > padded) refuse("a kernel spanning {} does not fit the input {}", reach, to_string(x));
-      weights.push_back(window.kernel[i]);
-      y.push_back((padded - reach) / window.strides[i] + 1);
-    }
-    require(1, "weights", weights);
-    require(2, "bias", {filters});
+    const Shape y = convolved(shape(0), conv.window, conv.groups);
+    require(2, "bias", {y[1]});
     return {shaped(y)};
   }
 
   Outputs operator()(const op::ConvInputGrad& grad) const {
+    require(0, "input", convolved(grad.input_shape, grad.window, grad.groups));
     require(2, "addend", grad.input_shape);
     return {shaped(grad.input_shape)};
   }
@@ -159,6 +145,41 @@ class Inference {
     return {shaped(y)};
   }
 
+  Outputs operator()(const op::Transpose& transpose) const {
+    Shape y;
+    for (const int axis : transpose.axes) {
+      check_axis(axis);
+      if (std::ranges::count(transpose.axes, axis) > 1) refuse("a transposition names axis {} twice", axis);
+      y.push_back(shape(0)[axis]);
+    }
+    if (y.size() != shape(0).size()) refuse("a transposition of {} must name every axis", to_string(shape(0)));
+    return {shaped(y)};
+  }
+
+  Outputs operator()(const op::Gather& gather) const {
+    check_axis(gather.axis);
+    Shape y = shape(0);
+    y.insert(y.erase(y.begin() + gather.axis), shape(1).begin(), shape(1).end());
+    return {shaped(y)};
+  }
+
+  Outputs operator()(const op::ScatterAdd& scatter) const { return {shaped(scatter.input_shape)}; }
+
+  Outputs operator()(const op::TopK& top) const {
+    check_axis(top.axis);
+    Shape y = shape(0);
+    if (top.k < 1 || top.k > y[top.axis]) refuse("cannot take the top {} of {} values", top.k, y[top.axis]);
+    y[top.axis] = top.k;
+    return {shaped(y), shaped(y)};
+  }
+
+  Outputs operator()(const op::Lrn& /*lrn*/) const {
+    check_axis(1);
+    return {shaped(shape(0))};
+  }
+
+  Outputs operator()(const op::LrnGrad& /*grad*/) const { return {shaped(shape(0))}; }
+
   Outputs operator()(const op::BatchNorm& /*norm*/) const {
     check_axis(1);
     const Shape channels{shape(0)[1]};
@@ -237,6 +258,25 @@ class Inference {
     if (node_.input(input) != kAbsent && shape(input) != wanted) {
       refuse("the {} must have the shape {}, not {}", what, to_string(wanted), to_string(shape(input)));
     }
+  }
+
+  /// Checks the weights, which are input 1.
+  Shape convolved(const Shape& x, const op::Window& window, std::int64_t groups) const {
+    check_window(window, x);
+    const auto filters = shape(1).empty() ? 0 : shape(1)[0];
+    if (groups < 1 || x[1] % groups != 0) refuse("{} groups do not divide {} channels", groups, x[1]);
+    if (filters % groups != 0) refuse("{} groups do not divide {} outputs", groups, filters);
+    Shape weights{filters, x[1] / groups};
+    Shape y{x[0], filters};
+    for (std::size_t i = 0; i < window.kernel.size(); ++i) {
+      const auto reach = window.dilations[i] * (window.kernel[i] - 1) + 1;
+      const auto padded = x[i + 2] + window.pads_begin[i] + window.pads_end[i];
+      if (reach > padded) refuse("a kernel spanning {} does not fit the input {}", reach, to_string(x));
+      weights.push_back(window.kernel[i]);
+      y.push_back((padded - reach) / window.strides[i] + 1);
+    }
+    require(1, "weights", weights);
+    return y;
   }
 
   void check_axis(int axis) const {

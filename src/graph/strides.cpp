@@ -23,6 +23,13 @@ Shape strides_of(const Tensor& tensor) {
   return strides;
 }
 
+Shape strides_of(const Tensor& tensor, const std::vector<int>& axes) {
+  const Shape own = strides_of(tensor);
+  Shape strides(axes.size());
+  std::ranges::transform(axes, strides.begin(), [&](int axis) { return own[axis]; });
+  return strides;
+}
+
 Walk make_walk(const Shape& shape, std::initializer_list<Shape> operand_strides) {
   const std::span operands(operand_strides);
   expect(!operands.empty() && operands.size() <= Walk::kOperands, "a walk has 1 to 3 operands");

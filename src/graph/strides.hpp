@@ -11,6 +11,9 @@ namespace windlass {
 /// The distance in elements between neighbours along each axis; 0 for an axis of extent 1, which makes it broadcast.
 Shape strides_of(const Tensor& tensor);
 
+/// The same for the axes in this order.
+Shape strides_of(const Tensor& tensor, const std::vector<int>& axes);
+
 /// A walk over a shape by up to three strided operands, with as few axes as their strides allow. The last axis is the
 /// one along which the first operand is densest. Plain data, so that a GPU kernel can take it by value.
 struct Walk {

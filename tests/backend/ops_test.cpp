@@ -65,10 +65,23 @@ TEST_P(EveryBackend, UnaryFunctions) {
                                 {UnaryFunction::tanh},
                                 {UnaryFunction::scale, -3},
                                 {UnaryFunction::square},
-                                {UnaryFunction::inverse_sqrt, 1.5F}}) {
+                                {UnaryFunction::inverse_sqrt, 1.5F},
+                                {UnaryFunction::elu, 0.7F},
+                                {UnaryFunction::exp},
+                                {UnaryFunction::power, 3},
+                                {UnaryFunction::abs},
+                                {UnaryFunction::softplus}}) {
     SCOPED_TRACE(static_cast<int>(unary.function));
     OpCheck check;
     check.expect_forward_and_backward(backend(), check.apply(unary, {check.channels_last({2, 5, 3, 7})}));
+  }
+}
+
+TEST_P(EveryBackend, UnaryFunctionsOfPositiveNumbers) {
+  for (const op::Unary unary :
+       {op::Unary{UnaryFunction::log}, {UnaryFunction::power, -0.75F}, {UnaryFunction::power, 0.3F}}) {
+    OpCheck check;
+    check.expect_forward_and_backward(backend(), check.apply(unary, {check.variable({3, 37}, 0.2F, 5)}));
   }
 }
 
@@ -91,7 +104,7 @@ TEST_P(EveryBackend, BinaryFunctionsBroadcastAcrossLayouts) {
     };
     SCOPED_TRACE(seed);
     check.expect_forward_and_backward(
-        backend(), check.apply(op::Binary{static_cast<BinaryFunction>(seed % 5)}, {operand(), operand()}));
+        backend(), check.apply(op::Binary{static_cast<BinaryFunction>(seed % 6)}, {operand(), operand()}));
   }
 }
 
@@ -117,6 +130,81 @@ TEST_P(EveryBackend, ConcatAndSliceAlongEachAxis) {
     const TensorId twice = check.channels_last(wide);
     const TensorId joined = check.apply(op::Concat{axis}, {twice, check.variable(thin), check.variable(wide), twice});
     check.expect_forward_and_backward(backend(), check.apply(op::Slice{axis, 1, 2 * wide[axis] + 2}, {joined}));
+  }
+}
+
+TEST_P(EveryBackend, SlicesOfOneTensorMayOverlapOrLeaveGaps) {
+  OpCheck check;
+  const TensorId x = check.channels_last({2, 9, 4, 3});
+  std::vector<TensorId> parts;
+  for (const op::Slice slice : {op::Slice{1, 5, 7}, {1, 0, 2}, {1, 1, 6}, {2, 1, 3}, {1, 2, 4}}) {
+    const TensorId part = check.apply(slice, {x});
+    parts.push_back(check.apply(op::Reshape{{2, check.graph[part].count() / 2}}, {part}));
+  }
+  check.expect_forward_and_backward(backend(), check.apply(op::Concat{1}, parts));
+}
+
+TEST_P(EveryBackend, EveryTranspositionInEitherLayout) {
+  op::Transpose transpose{{0, 1, 2, 3}};
+  for (int seed = 0; seed < 24; ++seed, std::ranges::next_permutation(transpose.axes)) {
+    OpCheck check(seed);
+    const Shape shape{3, 3, 2, 5};
+    const TensorId x = check.pick(0, 1) == 0 ? check.variable(shape) : check.channels_last(shape);
+    check.expect_forward_and_backward(backend(), check.apply(transpose, {x}));
+  }
+}
+
+TEST_P(EveryBackend, GatherAlongEachAxisWithRepeatedIndices) {
+  for (int axis = 0; axis < 3; ++axis) {
+    OpCheck check(axis);
+    const Shape shape{5, 4, 19};
+    const TensorId table = check.channels_last(shape);
+    check.expect_forward_and_backward(backend(),
+                                      check.apply(op::Gather{axis}, {table, check.integers({3, 4}, shape[axis])}));
+  }
+}
+
+TEST_P(EveryBackend, AnIndexOutsideTheTableGathersNaN) {
+  OpCheck check;
+  const TensorId y =
+      check.apply(op::Gather{}, {check.variable({2}, {5, 6}), check.graph.constant({4}, {-1, 1, 2, NAN})});
+  const auto program = backend().compile(plan_inference(check.graph, {y}));
+  program->run(check.arguments());
+  const auto rows = program->result(0);
+  const auto nan = ::testing::IsNan();
+  EXPECT_THAT(std::vector(rows.begin(), rows.end()), ElementsAre(nan, 6, nan, nan));
+}
+
+TEST_P(EveryBackend, TopValuesAndTheirIndicesWithTies) {
+  for (int axis = 0; axis < 3; ++axis) {
+    OpCheck check(axis);
+    for (const TensorId y : check.graph.apply_all(op::TopK{axis, axis + 1}, {check.integers({4, 9, 6}, 5)}, "top")) {
+      check.expect_forward(backend(), y);
+    }
+  }
+}
+
+TEST_P(EveryBackend, LocalResponseNormalisationOfAnyWidth) {
+  for (int seed = 0; seed < 12; ++seed) {
+    SCOPED_TRACE(seed);
+    OpCheck check(seed);
+    const Shape shape = seed == 0 ? Shape{3, 4} : Shape{check.pick(1, 3), check.pick(1, 70), check.pick(1, 12), 9};
+    const op::Lrn lrn{seed % 6, 0.3F, seed % 2 == 0 ? 0.75F : 0.6F, 1.5F};
+    check.expect_forward_and_backward(backend(), check.apply(lrn, {check.variable(shape, -3, 3)}));
+  }
+}
+
+TEST_P(EveryBackend, TransposedConvolution) {
+  for (int seed = 0; seed < 8; ++seed) {
+    SCOPED_TRACE(seed);
+    OpCheck check(seed);
+    const std::int64_t groups = seed % 2 + 1;
+    const std::int64_t stride = seed / 2 % 2 + 1;
+    const std::int64_t width = seed < 4 ? 3 : 17;
+    const op::ConvInputGrad up{square(stride + 2, stride, 1), groups, {2, groups * width, 5 * stride, 4 * stride}};
+    const TensorId x = check.variable({2, groups * 16, 5, 4});
+    check.expect_forward_and_backward(
+        backend(), check.apply(up, {x, check.variable({groups * 16, width, stride + 2, stride + 2})}));
   }
 }
 

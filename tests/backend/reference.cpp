@@ -54,6 +54,62 @@ class Evaluator {
     });
   }
 
+  void operator()(const op::ConvInputGrad& transposed) {
+    const auto channels = shape(1)[1];
+    const auto taps = element_count(transposed.window.kernel);
+    for_each_index(shape(0), [&](const Index& source) {
+      for_each_tap(transposed.window, source, [&](Index target, std::int64_t tap) {
+        for (std::int64_t c = 0; c < channels; ++c) {
+          target[1] = source[1] / (shape(1)[0] / transposed.groups) * channels + c;
+          if (!inside(target, transposed.input_shape)) return;
+          out(0)[flat(transposed.input_shape, target)] +=
+              at(0, source) * in(1)[(source[1] * channels + c) * taps + tap];
+        }
+      });
+    });
+  }
+
+  void operator()(const op::Transpose& transpose) {
+    fill([&](const Index& y) {
+      Index x = y;
+      for (std::size_t axis = 0; axis < y.size(); ++axis) x[transpose.axes[axis]] = y[axis];
+      return at(0, x);
+    });
+  }
+
+  void operator()(const op::Gather& gather) {
+    fill([&](Index i) {
+      const auto first = i.begin() + gather.axis;
+      const auto last = first + std::ssize(shape(1));
+      const auto row = static_cast<std::int64_t>(at(1, Index(first, last)));
+      i.insert(i.erase(first, last), row);
+      return at(0, i);
+    });
+  }
+
+  void operator()(const op::TopK& top) {
+    auto index = out(1).begin();
+    fill([&](Index i) {
+      const auto rank = i[top.axis];
+      std::vector<std::pair<double, double>> line;
+      for (auto& c = i[top.axis] = 0; c < shape(0)[top.axis]; ++c) line.emplace_back(at(0, i), c);
+      std::ranges::sort(line, std::greater());
+      *index++ = line[rank].second;
+      return line[rank].first;
+    });
+  }
+
+  void operator()(const op::Lrn& lrn) {
+    fill([&](const Index& i) {
+      double squares = 0;
+      Index other = i;
+      for (other[1] = i[1] - lrn.reach; other[1] <= i[1] + lrn.reach; ++other[1]) {
+        if (inside(other)) squares += std::pow(at(0, other), 2);
+      }
+      return at(0, i) * std::pow(lrn.bias + lrn.alpha * squares, -lrn.beta);
+    });
+  }
+
   void operator()(const op::Pool& pool) {
     fill([&](const Index& y) {
       double highest = -std::numeric_limits<double>::infinity();
@@ -99,6 +155,12 @@ class Evaluator {
                                alpha * x,
                                x * x,
                                std::pow(x + alpha, -0.5),
+                               x > 0 ? x : alpha * std::expm1(x),
+                               std::exp(x),
+                               std::log(x),
+                               std::pow(x, alpha),
+                               std::abs(x),
+                               std::log1p(std::exp(x)),
                                x == 0 ? 0 : 1 / x};
       return results.at(static_cast<std::size_t>(unary.function));
     });
@@ -108,7 +170,7 @@ class Evaluator {
     fill([&](const Index& i) {
       const double a = at(0, i);
       const double b = at(1, i);
-      return std::array{a + b, a - b, a * b, std::max(a, b), a > b ? 1.0 : 0.0}.at(
+      return std::array{a + b, a - b, a * b, std::max(a, b), a == b ? 1.0 : 0.0, a > b ? 1.0 : 0.0}.at(
           static_cast<std::size_t>(binary.function));
     });
   }
@@ -210,8 +272,9 @@ class Evaluator {
     return key.fork(static_cast<std::uint64_t>(in(1)[sample]));
   }
 
-  bool inside(const Index& index) const {
-    return std::ranges::equal(index, shape(0), [](auto i, auto extent) { return i >= 0 && i < extent; });
+  bool inside(const Index& index) const { return inside(index, shape(0)); }
+  static bool inside(const Index& index, const Shape& shape) {
+    return std::ranges::equal(index, shape, [](auto i, auto extent) { return i >= 0 && i < extent; });
   }
 
   template <typename Element>

@@ -85,7 +85,7 @@ Kernel map_kernel(const Site& site, Function function, TensorId y, TensorId a, T
   return streaming(site, y, {"map", run});
 }
 
-/// Copy, Slice and Concat: boxes of the inputs go to boxes of the output.
+/// Copy, Transpose, Slice and Concat: boxes of the inputs go to boxes of the output.
 Kernel copy_kernel(const Site& site) {
   struct Box {
     TensorId source;
@@ -95,10 +95,11 @@ Kernel copy_kernel(const Site& site) {
   };
   std::vector<Box> boxes;
   const Shape y_strides = strides_of(site.output());
+  const auto* transpose = std::get_if<op::Transpose>(&site.node.op);
   std::int64_t to = 0;
   for (const TensorId id : site.node.inputs) {
     const Tensor& x = site.graph[id];
-    const Shape strides = strides_of(x);
+    const Shape strides = transpose != nullptr ? strides_of(x, transpose->axes) : strides_of(x);
     const auto* slice = std::get_if<op::Slice>(&site.node.op);
     const auto* concat = std::get_if<op::Concat>(&site.node.op);
     boxes.push_back({id, slice != nullptr ? slice->begin * strides[slice->axis] : 0, to,
@@ -112,7 +113,9 @@ Kernel copy_kernel(const Site& site) {
       map(frame.team, box.walk, steps_of(frame, box.walk, site.output().shape), kFirst, y, x, x);
     }
   };
-  const bool moves_samples = !site.node.is<op::Copy>() && site.input(0).shape[0] != site.output().shape[0];
+  const bool moves_samples = transpose != nullptr
+                                 ? !transpose->axes.empty() && transpose->axes[0] != 0
+                                 : !site.node.is<op::Copy>() && site.input(0).shape[0] != site.output().shape[0];
   return moves_samples ? Kernel{"copy", run} : streaming(site, site.node.output(0), {"copy", run});
 }
 

@@ -97,7 +97,9 @@ inline bool divides_well(std::int64_t batch, const Team& team) {
 }
 
 // One builder per family of ops.
-Kernel elementwise_kernel(const Site& site);               // Unary, UnaryGrad, Binary, Blend, Copy, Slice, Concat, Sum
+Kernel elementwise_kernel(const Site& site);               // Unary, UnaryGrad, Binary, Blend, Sum, and all copies
+Kernel indexing_kernel(const Site& site);                  // Gather, ScatterAdd, TopK
+Kernel lrn_kernel(const Site& site);                       // Lrn, LrnGrad
 Kernel pooling_kernel(const Site& site);                   // Pool, PoolGrad
 std::vector<Kernel> batch_norm_kernels(const Site& site);  // BatchNorm, BatchNormGrad
 Kernel per_sample_kernel(const Site& site);                // Dropout, Preprocess

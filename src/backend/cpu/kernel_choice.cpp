@@ -111,6 +111,8 @@ class Chooser {
     if (node.is<op::BatchNorm, op::BatchNormGrad>()) return batch_norm_kernels(site);
     if (node.is<op::Dropout, op::Preprocess>()) return {per_sample_kernel(site)};
     if (node.is<op::Softmax, op::CrossEntropy, op::CrossEntropyGrad, op::TopKHits>()) return {classify_kernel(site)};
+    if (node.is<op::Gather, op::ScatterAdd, op::TopK>()) return {indexing_kernel(site)};
+    if (node.is<op::Lrn, op::LrnGrad>()) return {lrn_kernel(site)};
     if (node.is<op::SumOverWorkers>()) return {worker_sum_kernel(site)};
     return {elementwise_kernel(site)};
   }

@@ -128,10 +128,11 @@ class Adapter {
 
   void operator()(const op::TopKHits& /*hits*/) { fit_input(0, false); }
 
-  /// Sums and probabilities are fp32. Everything else is bf16 if it is computed from bf16.
+  /// Sums, probabilities and indices are fp32. Everything else is bf16 if it is computed from bf16.
   template <typename Other>
   void operator()(const Other& /*op*/) {
-    if (node_.is<op::Sum, op::SumOverWorkers, op::Softmax, op::CrossEntropy, op::Blend>()) return;
+    if (node_.is<op::Sum, op::SumOverWorkers, op::Softmax, op::CrossEntropy, op::Blend, op::ScatterAdd, op::TopK>())
+      return;
     store_output(std::ranges::any_of(node_.inputs, [&](TensorId id) { return id != kAbsent && plan_.half[id]; }));
   }
 

@@ -66,6 +66,42 @@ Launches lower(Site& site, const op::Concat& concat) {
   };
 }
 
+Launches lower(Site& site, const op::Transpose& transpose) {
+  const Walk walk =
+      make_walk(site.output().shape, {strides_of(site.output()), strides_of(site.input(0), transpose.axes)});
+  return [=](const Frame& f) { f.launch(Map<CopyFunction>{walk.count, walk, {}, f.output(), f.input(0)}); };
+}
+
+Launches lower(Site& site, const op::Gather& gather) {
+  return [g = GatherGeometry(site.input(0).shape, gather.axis, site.input(1))](const Frame& f) {
+    f.launch(GatherRows{g.outer * g.picks * g.inner, g, f.input(0), f.input(1), f.output()});
+  };
+}
+
+Launches lower(Site& site, const op::ScatterAdd& scatter) {
+  return [g = GatherGeometry(scatter.input_shape, scatter.axis, site.input(1))](const Frame& f) {
+    f.launch(ScatterRows{g.outer * g.rows * g.inner, g, f.input(0), f.input(1), f.output()});
+  };
+}
+
+Launches lower(Site& site, const op::TopK& top) {
+  return [=, scores = class_scores(site.input(0).shape, {top.axis})](const Frame& f) {
+    f.launch(TopValues{scores.places, scores, top.k, f.input(0), f.output(0), f.output(1)});
+  };
+}
+
+Launches lower(Site& site, const op::Lrn& lrn) {
+  return [=, count = site.output().count(), channels = site.output().shape[1]](const Frame& f) {
+    f.launch(LrnForward{count, {lrn, channels, f.input(0)}, f.output()});
+  };
+}
+
+Launches lower(Site& site, const op::LrnGrad& grad) {
+  return [=, count = site.output().count(), channels = site.output().shape[1]](const Frame& f) {
+    f.launch(LrnBackward{count, {grad.lrn, channels, f.input(1)}, f.input(0), f.output()});
+  };
+}
+
 Launches lower(Site& site, const op::Pool& pool) {
   return [windows = PoolWindows{{pool, site.input(0).shape}}, count = site.output().count()](const Frame& f) {
     f.launch(PoolForward{count, windows, f.input(0), f.output(), data_of<std::int32_t>(f.output(1))});
