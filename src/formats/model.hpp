@@ -13,6 +13,20 @@ namespace windlass {
 
 enum class Phase : std::uint8_t { train, test };
 
+/// What a source's first field is made into before the net sees it. 0 leaves a value as it is stored. The net itself
+/// then crops to `crop`, subtracts the mean, scales and mirrors.
+struct ImageSteps {
+  std::int64_t channels = 0;  // 1 or 3, in the order blue, green, red
+  std::int64_t height = 0;    // resized to these
+  std::int64_t width = 0;
+  std::int64_t shorter_side = 0;  // or resized to this, keeping its proportions
+  std::int64_t crop = 0;          // images of different sizes must be cropped by the reader
+  bool random_crop = false;       // else centred
+  std::int64_t padding = 0;       // zeros on each side, before a random crop
+  float least_area = 0;           // if set, a random part of at least this share of the area is resized to `crop`
+  bool mean_image = false;        // the net subtracts one, which is indexed as the uncropped image is
+};
+
 /// One data set that a phase reads.
 struct NetSource {
   std::string place;                // "net.prototxt:12: mnist", to start a message with
@@ -20,6 +34,10 @@ struct NetSource {
   std::vector<std::string> fields;  // the names of the fields to read
   std::vector<Field> declared;      // those fields with their shapes, if the net declares them; else empty
   std::int64_t batch = 1;
+  std::string unreadable;  // if set, why `path` is of a kind that we do not read, and how to migrate
+  ImageSteps images;
+  bool image_list = false;  // `path` has lines of `file label`
+  std::string image_root;   // to put before each such file's name
 };
 
 struct LayerSummary {
@@ -40,6 +58,17 @@ struct LoadedWeights {
   std::vector<std::string> not_in_file;  // these keep their values
   std::vector<std::string> not_in_net;
 };
+
+/// A mean image whose file is not there. It is a frozen parameter instead, saved and loaded with the weights.
+struct AbsentMean {
+  std::string place;
+  std::string path;
+  std::string layer;  // its name in LoadedWeights
+  std::string parameter;
+  std::optional<std::size_t> training_field;  // whose mean it is, if training has it
+};
+
+struct NetSpec;
 
 /// A net as the user wrote it, in any format. Read `sources`, open the data, `bind` its fields, then `build`.
 /// Whatever is wrong with the net raises an InputError that names the file, line and layer.
@@ -66,6 +95,12 @@ class Model {
   /// The layers of a bound phase.
   virtual std::vector<LayerSummary> describe(Phase phase, std::int64_t batch) const = 0;
 
+  /// Those of the phases bound so far.
+  virtual std::vector<AbsentMean> absent_means() const { return {}; }
+
+  /// The same model, with the same parameters, whose test phase is this other net and is not yet bound.
+  virtual std::unique_ptr<Model> with_test_net(const NetSpec& net) const = 0;
+
   /// Overwrites the parameters of the bound layers that the file has. Refuses a file that has none of them.
   virtual LoadedWeights load_weights(const std::string& path, const Arenas& arenas) const = 0;
 
@@ -82,16 +117,26 @@ struct NetSpec {
   bool inside_solver = false;  // `path` is a solver that holds the net's text
   std::optional<int> level;
   std::vector<std::string> stages;
+  std::optional<int> test_net_param;  // which of the solver's, if it is one
+};
+
+/// A test net after the first.
+struct FurtherTest {
+  NetSpec net;
+  std::int64_t test_iter = 0;
 };
 
 struct ModelSpec {
   NetSpec train;
   NetSpec test;
+  std::vector<FurtherTest> further_tests;
 
-  /// Takes both phases from this file, keeping their levels and stages.
+  /// Takes all nets from this file, keeping their levels and stages.
   void use_net(const std::string& path) {
-    train.path = test.path = path;
-    train.inside_solver = test.inside_solver = false;
+    const auto redirect = [&](NetSpec& net) { net = {.path = path, .level = net.level, .stages = net.stages}; };
+    redirect(train);
+    redirect(test);
+    for (FurtherTest& further : further_tests) redirect(further.net);
   }
 };
 

@@ -11,4 +11,7 @@ namespace windlass {
 std::vector<std::string> load_weight_files(const Model& model, const std::vector<std::string>& files,
                                            const Arenas& arenas);
 
+/// The same, refusing if there are any.
+void require_weights(const Model& model, const std::vector<std::string>& files, const Arenas& arenas);
+
 }  // namespace windlass

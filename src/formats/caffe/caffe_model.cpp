@@ -40,12 +40,12 @@ class CaffeModel final : public Model {
     if (phase == Phase::train && phase_of(state, phase) != phase) {
       state.refuse_at("phase", "the net's state fixes its phase as TEST, so it cannot be trained");
     }
-    lower(own.definition, fields, own.definition.sources.front().data.batch, key_, registry_);
+    lower(own.definition, fields, own.definition.sources.front().data.batch, key_, *registry_);
     own.fields.assign(fields.begin(), fields.end());
-    registry_.training_is_bound = !train_.fields.empty();
+    registry_->training_is_bound = !train_.fields.empty();
   }
 
-  const ParameterTable& parameters() const override { return registry_.table; }
+  const ParameterTable& parameters() const override { return registry_->table; }
 
   Net build(Phase phase, std::int64_t batch) const override { return lower_bound_phase(phase, batch).net; }
 
@@ -53,13 +53,22 @@ class CaffeModel final : public Model {
     return lower_bound_phase(phase, batch).layers;
   }
 
+  std::unique_ptr<Model> with_test_net(const NetSpec& net) const override {
+    auto other = std::make_unique<CaffeModel>(*this);
+    other->test_ = {read_net(net, Phase::test)};
+    borrow_sources(other->test_.definition, train_.definition);
+    return other;
+  }
+
   LoadedWeights load_weights(const std::string& path, const Arenas& arenas) const override {
-    return load_caffemodel(path, registry_, arenas);
+    return load_caffemodel(path, *registry_, arenas);
   }
 
   std::string file_name() const override { return "model.caffemodel"; }
 
-  std::string serialize(const Arenas& arenas) const override { return serialize_caffemodel(name(), registry_, arenas); }
+  std::string serialize(const Arenas& arenas) const override {
+    return serialize_caffemodel(name(), *registry_, arenas);
+  }
 
  private:
   struct PhaseNet {
@@ -72,14 +81,14 @@ class CaffeModel final : public Model {
   Lowered lower_bound_phase(Phase phase, std::int64_t batch) const {
     const PhaseNet& own = of(phase);
     expect(!own.fields.empty(), "a phase is bound before it is built");
-    BlobRegistry registry = registry_;  // lowering finds every blob there, and adds none
+    BlobRegistry registry = *registry_;  // lowering finds every blob there, and adds none
     return lower(own.definition, own.fields, batch, key_, registry);
   }
 
   PhaseNet train_;
   PhaseNet test_;
   RandomKey key_;
-  BlobRegistry registry_;
+  std::shared_ptr<BlobRegistry> registry_ = std::make_shared<BlobRegistry>();  // one for all test nets
 };
 
 }  // namespace

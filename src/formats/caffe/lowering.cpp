@@ -86,7 +86,12 @@ class Assembler {
     summaries_.push_back(std::move(summary));
   }
 
-  Lowered finish() && { return {std::move(assembly_.net), std::move(summaries_)}; }
+  Lowered finish() && {
+    for (const auto& name : top_names_) {
+      if (tops_.at(name) != kAbsent) assembly_.net.blobs.push_back({name, tops_.at(name), !read_tops_.contains(name)});
+    }
+    return {std::move(assembly_.net), std::move(summaries_)};
+  }
 
  private:
   /// Names need not be unique, so the layer's place in the phase counts too.
@@ -111,10 +116,15 @@ class Assembler {
   }
 
   void publish(const std::string& top, TensorId tensor, bool in_place) {
-    if (!tops_.insert_or_assign(top, tensor).second && !in_place) refuse("another layer has the top {} already", top);
+    if (tops_.insert_or_assign(top, tensor).second) {
+      top_names_.push_back(top);
+    } else if (!in_place) {
+      refuse("another layer has the top {} already", top);
+    }
+    read_tops_.erase(top);
   }
 
-  void connect_bottoms(Layer& layer) const {
+  void connect_bottoms(Layer& layer) {
     const Block& block = layer.block;
     check_one_for_each(block, "propagate_down", block.count("bottom"), "bottom");
     const auto propagates = block.all<bool>("propagate_down");
@@ -127,6 +137,7 @@ class Assembler {
       if (found->second == kAbsent) {
         block.refuse_at("bottom", "{} is a mean over all workers' samples, so no layer can read it", bottom);
       }
+      read_tops_.insert(bottom);
       const bool stops = !propagates.empty() && !propagates[layer.bottoms.size()];
       layer.bottoms.push_back(stops ? layer.stop_gradient(found->second) : found->second);
     }
@@ -199,6 +210,8 @@ class Assembler {
   Assembly assembly_;
   std::size_t next_field_ = 0;
   std::map<std::string, TensorId> tops_;  // kAbsent for a metric
+  std::vector<std::string> top_names_;
+  std::set<std::string> read_tops_;
   std::map<std::string, int> metric_names_;
   std::set<std::string> weighted_layers_;
   std::set<std::string> used_parameters_;
