@@ -1,6 +1,6 @@
-// mpirun -n 2 bench_exchange [KIB...]: times one step of the exchange, which sums the gradients AND applies SGD with
-// momentum, beside MPI_Allreduce alone and followed by the same update. Each step starts from freshly written
-// gradients.
+// mpirun -n 2 bench_exchange [KIB...]: times one step of the exchange, which sums the gradients AND applies SGD,
+// without and with momentum, beside MPI_Allreduce alone and followed by the same update. Each step starts from freshly
+// written gradients.
 
 #include <fmt/format.h>
 #include <omp.h>
@@ -20,7 +20,6 @@
 namespace windlass {
 namespace {
 
-constexpr float kMomentum = 0.5F;
 constexpr int kWarmUpSteps = 3;
 
 double seconds_since(std::chrono::steady_clock::time_point start) {
@@ -40,7 +39,7 @@ void require_all(std::span<const float> values, double expected, const char* wha
   }
 }
 
-void compare(Cluster& cluster, std::int64_t kib) {
+void compare(Cluster& cluster, std::int64_t kib, float momentum) {
   const std::int64_t count = kib * 256;
   const int ranks = cluster.everyone().size();
   const bool one_host = cluster.layout().host_count() == 1;
@@ -57,7 +56,7 @@ void compare(Cluster& cluster, std::int64_t kib) {
 
   ExchangeSettings settings;
   settings.weight_count = count;
-  settings.optimizer = {.schedule = {.base_rate = 1}, .momentum = kMomentum};
+  settings.optimizer = {.schedule = {.base_rate = 1}, .momentum = momentum};
   const auto exchange = make_exchange(cluster, settings, [](std::span<float>) {});
   const Pages plain(count * sizeof(float));
   const Pages plain_weights(plain.size());
@@ -73,7 +72,7 @@ void compare(Cluster& cluster, std::int64_t kib) {
   std::vector<double> theirs_updated;
   for (int step = 0; step < steps; ++step) {
     ours.push_back(timed(exchange->gradients(), [&] { exchange->finish_step(); }));
-    weight -= history = kMomentum * history + sum;
+    weight -= history = momentum * history + sum;
   }
   for (int step = 0; step < steps; ++step) {
     theirs.push_back(timed(plain.as<float>(), [&] { mpi.call("MPI_Allreduce", allreduce); }));
@@ -89,8 +88,9 @@ void compare(Cluster& cluster, std::int64_t kib) {
   if (cluster.self().rank != 0) return;
   const int hosts = cluster.layout().host_count();
   const double bits_each_way = 2.0 * 32 * static_cast<double>(count) * (hosts - 1) / hosts;
-  fmt::print("{:>8} {:>12.1f} {:>12.1f} {:>7.2f} {:>18.2f} {:>16.0f}\n", kib, 1e6 * median(ours), 1e6 * median(theirs),
-             median(theirs) / median(ours), median(theirs_updated) / median(ours), bits_each_way / median(ours) / 1e6);
+  fmt::print("{:>8} {:>8} {:>12.1f} {:>12.1f} {:>7.2f} {:>18.2f} {:>16.0f}\n", kib, momentum, 1e6 * median(ours),
+             1e6 * median(theirs), median(theirs) / median(ours), median(theirs_updated) / median(ours),
+             bits_each_way / median(ours) / 1e6);
 }
 
 }  // namespace
@@ -103,10 +103,12 @@ int main(int argc, char** argv) {
     std::vector<std::string> sizes(argv + 1, argv + argc);
     if (sizes.empty()) sizes = {"4", "16", "64", "256", "1024", "4096", "16384", "65536", "262144"};
     if (cluster.self().rank == 0) {
-      fmt::print("{:>8} {:>12} {:>12} {:>7} {:>18} {:>16}\n", "KiB", "Windlass, us", "MPI, us", "ratio",
-                 "with MPI's update", "Mbit/s each way");
+      fmt::print("{:>8} {:>8} {:>12} {:>12} {:>7} {:>18} {:>16}\n", "KiB", "momentum", "Windlass, us", "MPI, us",
+                 "ratio", "with MPI's update", "Mbit/s each way");
     }
-    for (const auto& size : sizes) windlass::compare(cluster, std::stoll(size));
+    for (const auto& size : sizes) {
+      for (const float momentum : {0.0F, 0.5F}) windlass::compare(cluster, std::stoll(size), momentum);
+    }
     return 0;
   });
 }

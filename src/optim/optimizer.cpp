@@ -28,10 +28,11 @@ template <typename Rule, typename Gradient>
   float* second = stretch.second_history;
 #pragma omp simd
   for (auto i = tile.begin; i < tile.end; ++i) {
-    History history{.first = first[i]};
+    History history;
+    if constexpr (Rule::kHistories >= 1) history.first = first[i];
     if constexpr (Rule::kHistories == 2) history.second = second[i];
     weights[i] = stepped<Rule>(scalars, weights[i], gradient(i), history);
-    first[i] = history.first;
+    if constexpr (Rule::kHistories >= 1) first[i] = history.first;
     if constexpr (Rule::kHistories == 2) second[i] = history.second;
   }
 }
@@ -58,7 +59,17 @@ template <typename Rule>
   }
 }
 
+/// Without momentum the history has no effect, and leaving it alone saves a third of the traffic with memory.
+struct SgdWithoutMomentum {
+  static constexpr int kHistories = 0;
+  float operator()(const StepScalars& s, float gradient, History& h) const { return rules::Sgd{}(s, gradient, h); }
+};
+
 WINDLASS_EACH_VECTOR_WIDTH void step_stretch(UpdateRule rule, const Stretch& stretch) {
+  if (rule == UpdateRule::sgd && stretch.scalars.momentum == 0) {
+    step_by_rule<SgdWithoutMomentum>(stretch);
+    return;
+  }
   visit_rule(rule, [&]<typename Rule>(Rule) __attribute__((always_inline)) { step_by_rule<Rule>(stretch); });
 }
 
