@@ -1,5 +1,5 @@
 // bench_on_hosts RATE COMMAND...: runs the command as two ranks on two hosts made of network namespaces, joined by
-// links of that rate ("1gbit"). Needs root.
+// links of that rate ("1gbit"). Needs root. The command should pin each rank to a core of its own.
 
 #include <iostream>
 
@@ -12,7 +12,9 @@ int main(int argc, char** argv) {
     return 2;
   }
   const Hosts hosts({.rate = argv[1], .shm_size = "16g"});
-  const auto outcome = run(hosts.on_ranks({1, 1}, {.argv = {argv + 2, argv + argc}, .timeout = std::chrono::hours(1)}));
+  const auto outcome = run(hosts.on_ranks({1, 1}, {.argv = {argv + 2, argv + argc},
+                                                   .environment = {{"OMPI_MCA_mpi_yield_when_idle", "0"}},
+                                                   .timeout = std::chrono::hours(1)}));
   std::cout << outcome.out;
   std::cerr << outcome.err;
   return outcome.status;

@@ -56,6 +56,7 @@ class Mailboxes::Courier {
     ++unconfirmed_;
   }
 
+  void hurry() { runtime_.messenger().pump(); }
   bool all_sent() const { return unsent_ == 0; }
   bool all_confirmed() const { return unconfirmed_ == 0; }
 
@@ -172,6 +173,8 @@ Mailboxes::Mailboxes(const Group& everyone, std::int64_t floats) {
 Mailboxes::~Mailboxes() = default;
 
 void Mailboxes::send(const float* payload, const Slot& to) { courier_->send(payload, to); }
+
+void Mailboxes::hurry() { courier_->hurry(); }
 
 bool Mailboxes::all_sent() const { return courier_->all_sent(); }
 

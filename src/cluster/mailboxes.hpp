@@ -32,6 +32,9 @@ class Mailboxes {
   /// caller knows by other means that the receiver is done with the slot's last payload.
   void send(const float* payload, const Slot& to);
 
+  /// Moves transfers on now, rather than at the helper thread's next turn.
+  void hurry();
+
   /// Every payload has landed and its counter is on the way, so no receiver depends on our attention any more.
   bool all_sent() const;
 

@@ -1,13 +1,38 @@
 #include "cluster/watchdog.hpp"
 
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
 #include <condition_variable>
 #include <mutex>
 #include <utility>
 
 namespace windlass {
+namespace {
+
+/// Since Linux 6.12, a thread with a shorter time slice runs as soon as it wakes, and not some milliseconds later when
+/// the thread that computes on its core has had its turn. It gets no more time in all. Older kernels ignore this.
+void ask_for_short_slices() {
+  struct {
+    std::uint32_t size = 48;
+    std::uint32_t policy = SCHED_OTHER;
+    std::uint64_t flags = 0;
+    std::int32_t nice = getpriority(PRIO_PROCESS, 0);
+    std::uint32_t priority = 0;
+    std::uint64_t slice_nanoseconds = 100'000;
+    std::array<std::uint64_t, 2> for_deadline_tasks{};
+  } attributes;  // sched_attr, which older C libraries do not declare
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+}  // namespace
 
 Ticker::Ticker(std::function<Seconds()> tick)
     : thread_([tick = std::move(tick)](const std::stop_token& stop) {
+        ask_for_short_slices();
         std::mutex mutex;
         std::condition_variable_any stopped;
         std::unique_lock lock(mutex);

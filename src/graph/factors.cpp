@@ -37,6 +37,17 @@ void give_factors(Plan& plan, std::int64_t offset) {
   const auto index = product - graph.nodes.begin();
   graph.nodes.insert(product, left);
   plan.finished_from.insert(plan.finished_from.begin() + index, plan.finished_from[index - 1]);
+
+  // A back end may run the copies together with the layers below, and report them late. So they go before the product
+  // for the input's gradient, which it runs alone.
+  const auto before = graph.nodes.begin() + index - 1;
+  const auto is_the_matrix = [&](TensorId id) {
+    return id != kAbsent && graph[id].storage == Storage::weights && graph[id].offset == offset;
+  };
+  if (before->is<op::MatMul>() && std::ranges::any_of(before->inputs, is_the_matrix) &&
+      before->output(0) != left.input(0)) {
+    std::rotate(before, before + 1, before + 3);
+  }
   plan.workspace_bytes = pack_workspace(graph, one_step_per_node(graph, plan.results));
 }
 

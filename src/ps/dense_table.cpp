@@ -167,6 +167,7 @@ void DenseTable::send(const float* payload, const Slot& to) {
   mailboxes_->send(payload, to);
   bytes_sent_ += to.size * std::int64_t{sizeof(float)};
   ++messages_sent_;
+  has_mail_to_start_ = true;
 }
 
 bool DenseTable::can_relay() const {
@@ -198,21 +199,37 @@ bool DenseTable::must_clip() const {
 }
 
 // Sending comes first, since the network then works while we do.
+bool DenseTable::do_one_short_task() {
+  if (can_relay()) {
+    timer_.time(Phase::push, [&] { relay(); });
+  } else if (std::exchange(has_mail_to_start_, false)) {
+    timer_.time(Phase::push, [&] { mailboxes_->hurry(); });
+  } else if (can_collect()) {
+    timer_.time(Phase::update, [&] { collect(); });
+  } else if (can_receive()) {
+    timer_.time(Phase::pull, [&] { receive(); });
+  } else if (can_receive_factors()) {
+    timer_.time(Phase::pull, [&] { factors_->receive(*mailboxes_); });
+  } else {
+    return false;
+  }
+  return true;
+}
+
+// The other hosts wait for our short tasks, so a long product of factors makes way for them.
 void DenseTable::do_ready_work() {
-  for (;;) {
-    if (can_relay()) {
-      timer_.time(Phase::push, [&] { relay(); });
-    } else if (can_collect()) {
-      timer_.time(Phase::update, [&] { collect(); });
-    } else if (can_receive()) {
-      timer_.time(Phase::pull, [&] { receive(); });
-    } else if (can_receive_factors()) {
-      timer_.time(Phase::pull, [&] { factors_->receive(*mailboxes_); });
-    } else if (can_update_factored()) {
-      timer_.time(Phase::update, [&] { factors_->update(); });
-    } else {
-      return;
+  const auto do_short_tasks = [&] {
+    while (do_one_short_task()) {
     }
+  };
+  for (do_short_tasks(); can_update_factored(); do_short_tasks()) {
+    timer_.time(Phase::update, [&] {
+      factors_->update([&] {
+        if (progress_.received == routes_.relayed.size() && mailboxes_->all_sent()) return;
+        mailboxes_->hurry();
+        do_short_tasks();
+      });
+    });
   }
 }
 

@@ -73,6 +73,7 @@ class DenseTable {
   bool must_clip() const;
 
   void do_ready_work();
+  bool do_one_short_task();
   void relay();
   void collect();
   void clip_and_update();
@@ -105,6 +106,7 @@ class DenseTable {
   PhaseTimer timer_;
   std::int64_t bytes_sent_ = 0;
   std::int64_t messages_sent_ = 0;
+  bool has_mail_to_start_ = false;
   bool spins_;
 };
 

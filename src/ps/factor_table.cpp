@@ -1,25 +1,43 @@
 #include "ps/factor_table.hpp"
 
 #include <algorithm>
+#include <chrono>
+#include <optional>
+#include <thread>
 
 #include "base/fail.hpp"
+#include "cluster/failure.hpp"
 
 namespace windlass {
 namespace {
 
 class PieceSink final : public GradientSink {
  public:
-  PieceSink(Shard& shard, std::size_t piece) : shard_(shard), piece_(piece) {}
+  PieceSink(Shard& shard, std::size_t piece, const std::function<void()>& meanwhile)
+      : shard_(shard), piece_(piece), meanwhile_(meanwhile) {}
 
   void expect(Range range) override { announced = range; }
-  void take(Range part, const float* gradient) override { shard_.apply_given(piece_, part, gradient); }
+
+  void take(Range part, const float* gradient) override {
+    shard_.apply_given(piece_, part, gradient);
+    if (std::this_thread::get_id() != caller_ || failure || Clock::now() < next_pause_) return;
+    failure = failure_of(meanwhile_);  // no exception may leave a kernel's threads
+    next_pause_ = Clock::now() + std::chrono::microseconds(100);
+  }
+
   std::array<const float*, 3> arrays_for(Range part) const override { return shard_.arrays_from(piece_, part.begin); }
 
   Range announced;
+  std::optional<Failure> failure;
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   Shard& shard_;
   std::size_t piece_;
+  const std::function<void()>& meanwhile_;
+  std::thread::id caller_ = std::this_thread::get_id();
+  Clock::time_point next_pause_;
 };
 
 }  // namespace
@@ -102,11 +120,12 @@ bool FactorTable::can_update() const {
   return backward_ended_ && updated_ < matrices_.size() && contributions_.complete(updated_, step_);
 }
 
-void FactorTable::update() {
+void FactorTable::update(const std::function<void()>& meanwhile) {
   const std::size_t matrix = updated_++;
   if (!replica_.range_of(matrix).empty()) {
-    PieceSink sink(replica_, matrix);
+    PieceSink sink(replica_, matrix, meanwhile);
     multiply_(matrix, collected_[matrix], sink);
+    if (sink.failure) sink.failure->raise();
     expect(sink.announced == replica_.range_of(matrix), "the product of the factors reaches the sink");
   }
   if (updated_ == matrices_.size()) finishers_.add(0, step_);

@@ -42,7 +42,7 @@ class FactorTable {
   bool can_receive(const Mailboxes& mailboxes) const;
   void receive(const Mailboxes& mailboxes);
   bool can_update() const;
-  void update();
+  void update(const std::function<void()>& meanwhile);  // which it calls now and then, on this thread
   bool done() const;
   void next_step();
 

@@ -23,12 +23,16 @@ class PhaseTimer {
 
   void observe(Observer observer) { observer_ = std::move(observer); }
 
+  /// Time that `work` itself gives to a phase counts only there.
   template <typename Work>
   void time(Phase phase, const Work& work) {
     const auto start = Clock::now();
+    const auto counted_before = counted_;
     work();
     const auto end = Clock::now();
-    totals_[static_cast<std::size_t>(phase)] += end - start;
+    const auto own = (end - start) - (counted_ - counted_before);
+    totals_[static_cast<std::size_t>(phase)] += own;
+    counted_ += own;
     if (observer_) observer_(kNames[static_cast<std::size_t>(phase)], start, end);
   }
 
@@ -42,6 +46,7 @@ class PhaseTimer {
   static constexpr std::array kNames{"update", "local_update", "push", "pull", "waiting"};
 
   std::array<std::chrono::duration<double>, kNames.size()> totals_{};
+  Clock::duration counted_{};
   Observer observer_;
 };
 
