@@ -23,6 +23,7 @@ void Cluster::set_timeout(std::chrono::duration<double> timeout) {
 
 void Cluster::assign_roles(int servers) {
   everyone_.agree(servers, "--servers");
+  if (servers == layout().count(Role::server)) return;
   runtime_->layout().assign_roles(servers);
   const auto is_peer = [&](const RankInfo& rank) { return rank.role == self().role; };
   peers_ = form_group(is_peer);
@@ -33,6 +34,10 @@ void Cluster::assign_roles(int servers) {
 const JobLayout& Cluster::layout() const { return runtime_->layout(); }
 
 const RankInfo& Cluster::self() const { return runtime_->self(); }
+
+bool Cluster::is_guest() const { return runtime_->is_guest(); }
+
+void Cluster::scoped(const std::function<void()>& work) { runtime_->scoped(work); }
 
 void Cluster::together(const std::function<void()>& stage) {
   runtime_->settle([&] { patiently(stage); });
@@ -55,9 +60,13 @@ Group Cluster::form_group(const std::function<bool(const RankInfo&)>& wanted) co
 }
 
 int run_ranks(const std::function<int(Cluster&)>& program) {
+  return run_ranks_of(MPI_COMM_NULL, kDefaultTimeout, program);
+}
+
+int run_ranks_of(MPI_Comm callers, Seconds timeout, const std::function<int(Cluster&)>& program) {
   int status = 0;
   const auto failed_start = failure_of([&] {
-    Runtime runtime(kDefaultTimeout);
+    Runtime runtime(timeout, callers);
     try {
       runtime.settle([&] {
         Cluster cluster(runtime);

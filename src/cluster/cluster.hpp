@@ -23,11 +23,15 @@ class Cluster {
   void set_timeout(std::chrono::duration<double> timeout);
 
   /// Collective. Makes the first `servers` ranks servers; until then all are workers. Refuses a count that leaves no
-  /// worker or that differs between ranks. Earlier results of `peers` and `host_peers` become invalid.
+  /// worker or that differs between ranks. A change makes earlier results of `peers` and `host_peers` invalid.
   void assign_roles(int servers);
 
   const JobLayout& layout() const;
   const RankInfo& self() const;
+
+  /// Whether the job runs on a caller's communicator, in a process whose MPI and signals are not ours.
+  bool is_guest() const;
+
   int default_threads() const { return layout().default_threads(self().rank); }
 
   const Group& everyone() const { return everyone_; }
@@ -43,6 +47,10 @@ class Cluster {
   /// everywhere. If it throws anywhere, the error is printed once and every rank unwinds to `run_ranks`, by an
   /// exception that is no std::exception and must not be swallowed. The stage may use collectives.
   void together(const std::function<void()>& stage);
+
+  /// Collective over all ranks. Runs `work`, and then frees the windows, shared memory and groups that it made, which
+  /// otherwise last until the job ends. It may not change the roles.
+  void scoped(const std::function<void()>& work);
 
   /// Not collective. Runs long work, such as validating or saving, during which no rank's deadline passes as long as
   /// this process lives and is not itself waiting.

@@ -43,9 +43,9 @@ class Mailboxes::Courier {
   /// `echoes` has a float for each rank.
   Courier(Runtime& runtime, MPI_Win window, std::span<float> echoes)
       : runtime_(runtime), mpi_(runtime.mpi()), window_(window), echoes_(echoes) {
-    runtime_.messenger().set_pump([this] { return pump(); });
+    pump_ = runtime_.messenger().add_pump([this] { return pump(); });
   }
-  ~Courier() { runtime_.messenger().set_pump({}); }
+  ~Courier() { runtime_.messenger().remove_pump(pump_); }
   Courier(const Courier&) = delete;
   Courier& operator=(const Courier&) = delete;
 
@@ -84,9 +84,9 @@ class Mailboxes::Courier {
       outbox_.clear();
     }
     // Software RMA completes only while its target is inside MPI.
-    mpi_.call("MPI_Iprobe", [] {
+    mpi_.call("MPI_Iprobe", [this] {
       int found = 0;
-      return MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+      return MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, mpi_.world(), &found, MPI_STATUS_IGNORE);
     });
     for (auto& [rank, target] : targets_) {
       if (end_round(rank, target)) start_round(rank, target);
@@ -154,6 +154,7 @@ class Mailboxes::Courier {
   Mpi& mpi_;
   MPI_Win window_;
   std::span<float> echoes_;
+  Messenger::PumpId pump_ = 0;
   std::mutex outbox_mutex_;
   std::vector<Parcel> outbox_;
   std::map<int, Target> targets_;

@@ -19,7 +19,7 @@ struct Slot {
 };
 
 /// One-sided delivery between hosts: Put, flush, raise the slot's counter, flush. The receiver posts nothing, and
-/// transfers go on while either side computes. At most one exists at a time.
+/// transfers go on while either side computes.
 class Mailboxes {
  public:
   /// Collective over `everyone`, the whole job. `floats` is the end of this rank's last slot.

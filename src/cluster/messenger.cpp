@@ -14,25 +14,65 @@ Messenger::Messenger(Mpi& mpi, const Activity& activity, std::function<void(cons
       channel_(Communicator::split(mpi, 0)),
       lowest_claim_(mpi.size()),
       answers_(mpi.size()),
-      ticker_([this] {
-        try {
-          return tick();
-        } catch (const std::exception& error) {
-          die_(error.what());
-          throw;
-        }
-      }) {}
+      sent_(mpi.size()) {
+  if (!mpi.allows_another_thread()) return;
+  ticker_.emplace([this] {
+    try {
+      return tick();
+    } catch (const std::exception& error) {
+      die_(error.what());
+      throw;
+    }
+  });
+}
 
-void Messenger::set_pump(Pump pump) {
+Messenger::PumpId Messenger::add_pump(Pump pump) {
   const std::scoped_lock lock(pump_mutex_);
-  pump_ = std::move(pump);
-  has_pump_ = static_cast<bool>(pump_);
+  pumps_[next_pump_] = std::move(pump);
+  has_pump_ = true;
+  return next_pump_++;
+}
+
+void Messenger::remove_pump(PumpId id) {
+  const std::scoped_lock lock(pump_mutex_);
+  pumps_.erase(id);
+  has_pump_ = !pumps_.empty();
 }
 
 bool Messenger::pump() {
+  stand_in();
+  return run_pumps();
+}
+
+bool Messenger::run_pumps() {
   if (!has_pump_) return false;
   const std::scoped_lock lock(pump_mutex_);
-  return pump_ && pump_();
+  bool sending = false;
+  for (const auto& [id, pump] : pumps_) sending |= pump();
+  return sending;
+}
+
+void Messenger::stand_in() {
+  if (mpi_.allows_another_thread() || Clock::now() - last_stand_in_ < 5ms) return;
+  last_stand_in_ = Clock::now();
+  receive_all();
+  send_pulses();
+}
+
+void Messenger::listen_for(Seconds time) {
+  for (const auto start = Clock::now(); Clock::now() - start < time; stand_in()) std::this_thread::sleep_for(5ms);
+}
+
+void Messenger::fall_silent() {
+  ticker_.reset();
+  std::int64_t due = 0;
+  mpi_.call("MPI_Reduce_scatter_block",
+            [&] { return MPI_Reduce_scatter_block(sent_.data(), &due, 1, MPI_INT64_T, MPI_SUM, channel_.get()); });
+  for (; received_ < due; ++received_) {
+    mpi_.call("MPI_Recv", [&] {
+      return MPI_Recv(nullptr, 0, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, channel_.get(), MPI_STATUS_IGNORE);
+    });
+  }
 }
 
 Seconds Messenger::tick() {
@@ -41,7 +81,7 @@ Seconds Messenger::tick() {
   send_pulses();
   if (!has_pump_) return 25ms;
   if (activity_.waiting > 0) return 2ms;  // the main thread polls for itself
-  const bool sending = pump();
+  const bool sending = run_pumps();
   if (traffic_.poll_moved_data()) return 0s;
   return sending ? 200us : 1000us;
 }
@@ -55,6 +95,7 @@ void Messenger::receive_all() {
               [&] { return MPI_Improbe(MPI_ANY_SOURCE, MPI_ANY_TAG, channel_.get(), &found, &message, &status); });
     if (found == 0) return;
     mpi_.call("MPI_Mrecv", [&] { return MPI_Mrecv(nullptr, 0, MPI_BYTE, &message, MPI_STATUS_IGNORE); });
+    ++received_;
     handle(static_cast<Kind>(status.MPI_TAG), status.MPI_SOURCE);
   }
 }
@@ -101,7 +142,11 @@ void Messenger::send(Kind kind, int rank) {
   MPI_Request request{};
   mpi_.call(
       "MPI_Isend",
-      [&] { return MPI_Isend(nullptr, 0, MPI_BYTE, rank, static_cast<int>(kind), channel_.get(), &request); }, rank);
+      [&] {
+        ++sent_[rank];
+        return MPI_Isend(nullptr, 0, MPI_BYTE, rank, static_cast<int>(kind), channel_.get(), &request);
+      },
+      rank);
   mpi_.call("MPI_Request_free", [&] { return MPI_Request_free(&request); });
 }
 
@@ -111,10 +156,10 @@ void Messenger::send_to_all(Kind kind) {
 
 bool Messenger::claim_the_report() {
   // Low ranks go first, so that thousands which fail together do not all write to each other.
-  std::this_thread::sleep_for(std::min(mpi_.rank(), 20) * 25ms);
+  listen_for(std::min(mpi_.rank(), 20) * 25ms);
   if (lowest_claim_ < mpi_.size()) return false;
   send_to_all(Kind::claim);
-  std::this_thread::sleep_for(300ms);
+  listen_for(300ms);
   return lowest_claim_ >= mpi_.rank();
 }
 
@@ -122,7 +167,7 @@ std::vector<Messenger::Answer> Messenger::call_the_roll() {
   send_to_all(Kind::roll_call);
   const auto deadline = Clock::now() + 1s;
   const auto silent = [](const std::atomic<Answer>& answer) { return answer == Answer::none; };
-  while (Clock::now() < deadline && std::ranges::any_of(answers_, silent)) std::this_thread::sleep_for(10ms);
+  while (Clock::now() < deadline && std::ranges::any_of(answers_, silent)) listen_for(10ms);
   return {answers_.begin(), answers_.end()};
 }
 

@@ -4,7 +4,9 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +25,7 @@ struct Activity {
 
 /// A thread that speaks for this rank while the main thread computes: it keeps transfers moving, tells the job that
 /// long work is still alive, and answers when a rank whose deadline has passed asks who is there.
+/// Where MPI allows no such thread, the main thread does all this, but only as it waits or shows progress.
 class Messenger {
  public:
   enum class Answer : std::uint8_t { none, waiting, working };
@@ -33,9 +36,21 @@ class Messenger {
   /// Collective. `die` gets any error of the thread, and must not return.
   Messenger(Mpi& mpi, const Activity& activity, std::function<void(const std::string&)> die);
 
-  /// Returns once the previous pump, if any, has stopped running.
-  void set_pump(Pump pump);
+  using PumpId = int;
+  PumpId add_pump(Pump pump);
+
+  /// Returns once that pump has stopped running.
+  void remove_pump(PumpId id);
+
+  /// Runs every pump. For the main thread.
   bool pump();
+
+  /// For the main thread. Does the helper thread's talking, if there is no such thread.
+  void stand_in();
+
+  /// Collective, and the last call. Takes in every message that is under way, since one that outlived its communicator
+  /// could arrive on a later one of the caller's.
+  void fall_silent();
 
   /// Rises while any rank does patient work.
   std::uint64_t pulses() const { return pulses_; }
@@ -53,6 +68,8 @@ class Messenger {
   enum class Kind : std::uint8_t { alive, pulse, claim, roll_call, waiting, working };
 
   Seconds tick();
+  bool run_pumps();
+  void listen_for(Seconds time);
   void receive_all();
   void handle(Kind kind, int sender);
   void send_pulses();
@@ -64,7 +81,8 @@ class Messenger {
   std::function<void(const std::string&)> die_;
   Communicator channel_;
   std::mutex pump_mutex_;
-  Pump pump_;
+  std::map<PumpId, Pump> pumps_;
+  PumpId next_pump_ = 0;
   std::atomic<bool> has_pump_ = false;
   TrafficSensor traffic_;
   std::atomic<std::uint64_t> pulses_ = 0;
@@ -74,7 +92,10 @@ class Messenger {
   Clock::time_point last_pulse_;
   std::atomic<int> lowest_claim_;
   std::vector<std::atomic<Answer>> answers_;
-  Ticker ticker_;
+  std::vector<std::int64_t> sent_;  // messages, by receiver; under MPI's lock
+  std::int64_t received_ = 0;
+  Clock::time_point last_stand_in_;
+  std::optional<Ticker> ticker_;
 };
 
 }  // namespace windlass

@@ -24,10 +24,18 @@ int mpi_count(std::size_t count);
 /// The started MPI library. Every call goes through it, so that one thread at a time is inside and none for ever.
 class Mpi {
  public:
-  explicit Mpi(Watchdog& watchdog);
+  /// Starts MPI; or, given a communicator of a running program, is a guest there and works on a copy of it.
+  Mpi(Watchdog& watchdog, MPI_Comm callers);
   ~Mpi();
   Mpi(const Mpi&) = delete;
   Mpi& operator=(const Mpi&) = delete;
+
+  /// The job's ranks.
+  MPI_Comm world() const { return world_; }
+  bool is_guest() const { return world_ != MPI_COMM_WORLD; }
+
+  /// A guest's caller may be inside MPI at any moment, so only MPI_THREAD_MULTIPLE leaves room for another thread.
+  bool allows_another_thread() const { return allows_another_thread_; }
 
   int rank() const { return rank_; }
   int size() const { return size_; }
@@ -52,6 +60,8 @@ class Mpi {
  private:
   Watchdog& watchdog_;
   std::mutex mutex_;
+  MPI_Comm world_ = MPI_COMM_WORLD;
+  bool allows_another_thread_ = true;
   int rank_ = 0;
   int size_ = 0;
 };

@@ -75,9 +75,8 @@ JobLayout gather_layout(Mpi& mpi, const RankInfo& local) {
   Card own{.host = {}, .lowest_rank_of_host = lowest_rank_of_host(mpi), .core_count = mpi_count(local.cores.size())};
   local.host.copy(own.host.data(), own.host.size() - 1);
   std::vector<Card> cards(mpi.size());
-  mpi.call("MPI_Allgather", [&] {
-    return MPI_Allgather(&own, sizeof own, MPI_BYTE, cards.data(), sizeof own, MPI_BYTE, MPI_COMM_WORLD);
-  });
+  mpi.call("MPI_Allgather",
+           [&] { return MPI_Allgather(&own, sizeof own, MPI_BYTE, cards.data(), sizeof own, MPI_BYTE, mpi.world()); });
 
   std::vector<int> counts;
   std::vector<int> starts{0};
@@ -88,7 +87,7 @@ JobLayout gather_layout(Mpi& mpi, const RankInfo& local) {
   std::vector<int> cores(starts.back());
   mpi.call("MPI_Allgatherv", [&] {
     return MPI_Allgatherv(local.cores.data(), own.core_count, MPI_INT, cores.data(), counts.data(), starts.data(),
-                          MPI_INT, MPI_COMM_WORLD);
+                          MPI_INT, mpi.world());
   });
 
   JobLayout layout;

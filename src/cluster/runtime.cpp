@@ -41,11 +41,11 @@ std::string gave_up(const JobLayout& layout, Seconds waited, std::string_view wh
 
 }  // namespace
 
-Runtime::Runtime(Seconds timeout) : layout_{{local_placement()}}, activity_{.timeout = timeout} {
-  if (started_by_launcher()) {
+Runtime::Runtime(Seconds timeout, MPI_Comm callers) : layout_{{local_placement()}}, activity_{.timeout = timeout} {
+  if (callers != MPI_COMM_NULL || started_by_launcher()) {
     watchdog_.emplace(
         timeout, [this](const char* what, int peer, Seconds waited) { die(gave_up(layout_, waited, what, peer)); });
-    mpi_.emplace(*watchdog_);
+    mpi_.emplace(*watchdog_, callers);
     layout_ = gather_layout(*mpi_, self());
     rank_ = mpi_->rank();
   }
@@ -59,8 +59,21 @@ Runtime::Runtime(Seconds timeout) : layout_{{local_placement()}}, activity_{.tim
 }
 
 Runtime::~Runtime() {
+  if (messenger_ && is_guest()) failure_of([&] { messenger_->fall_silent(); });
   messenger_.reset();
   while (!kept_.empty()) kept_.pop_back();
+}
+
+void Runtime::scoped(const std::function<void()>& work) {
+  const auto earlier = kept_.size();
+  work();
+  if (!alone()) meet("all ranks to be done with their windows");
+  while (kept_.size() > earlier) kept_.pop_back();
+}
+
+void Runtime::show_progress() {
+  ++activity_.advances;
+  if (messenger_) messenger_->stand_in();
 }
 
 void Runtime::set_timeout(Seconds timeout) {
@@ -143,7 +156,7 @@ void Runtime::poll(const std::function<bool()>& done, std::string_view what) {
 
 void Runtime::meet(std::string_view what) {
   MPI_Request request{};
-  mpi_->call("MPI_Ibarrier", [&] { return MPI_Ibarrier(MPI_COMM_WORLD, &request); });
+  mpi_->call("MPI_Ibarrier", [&] { return MPI_Ibarrier(mpi_->world(), &request); });
   wait(request, what);
 }
 
@@ -199,7 +212,7 @@ std::string Runtime::roll_call_findings() {
 void Runtime::abort_job(int status, const std::function<std::string()>& message) {
   if (!messenger_->claim_the_report()) std::this_thread::sleep_for(15s);  // the rank that reports ends us long before
   print_error(fmt::format("{}: {}", to_string(self()), message()));
-  mpi_->try_call("MPI_Abort", [&] { return MPI_Abort(MPI_COMM_WORLD, status); });
+  mpi_->try_call("MPI_Abort", [&] { return MPI_Abort(mpi_->world(), status); });
   std::_Exit(status);
 }
 

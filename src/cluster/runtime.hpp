@@ -15,11 +15,14 @@
 
 namespace windlass {
 
+class Cluster;
+
 /// A rank's life in the job: MPI from start to end, waiting with a deadline, and ending together after an error.
-/// Private to this folder.
+/// Private to this folder, but for the library's entry.
 class Runtime {
  public:
-  explicit Runtime(Seconds timeout);
+  /// Given a communicator, the job is its ranks, inside a running MPI program.
+  Runtime(Seconds timeout, MPI_Comm callers);
   ~Runtime();
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
@@ -27,6 +30,7 @@ class Runtime {
   JobLayout& layout() { return layout_; }
   const RankInfo& self() const { return layout_.ranks[rank_]; }
   bool alone() const { return layout_.ranks.size() == 1; }
+  bool is_guest() const { return mpi_ && mpi_->is_guest(); }
 
   /// These two exist unless the rank is alone.
   Mpi& mpi() { return *mpi_; }
@@ -42,6 +46,9 @@ class Runtime {
     kept_.push_back(kept);
     return *kept;
   }
+
+  /// Collective. Runs `work`, and then releases what that has kept.
+  void scoped(const std::function<void()>& work);
 
   /// `doorbells[i]` belongs to `host_ranks[i]`.
   void install_doorbells(std::span<const int> host_ranks, std::span<Doorbell> doorbells);
@@ -60,7 +67,7 @@ class Runtime {
   void meet(std::string_view what);
 
   void patiently(const std::function<void()>& work);
-  void show_progress() { ++activity_.advances; }
+  void show_progress();
 
   /// Collective. Returns if `stage` succeeded on all ranks; otherwise prints one error, and throws JobStopped or
   /// aborts.
@@ -88,5 +95,8 @@ class Runtime {
   std::optional<Messenger> messenger_;
   std::vector<std::shared_ptr<void>> kept_;
 };
+
+/// `run_ranks`, as a guest on a caller's communicator unless that is null.
+int run_ranks_of(MPI_Comm callers, Seconds timeout, const std::function<int(Cluster&)>& program);
 
 }  // namespace windlass

@@ -37,16 +37,20 @@ Blocking narrowed(Blocking blocking, std::int64_t rows, int workers) {
 
 Schedule Schedule::training(const Dataset& data, Sharding sharding, std::uint64_t seed, std::int64_t global_batch,
                             WorkerPlace worker) {
+  return training(data.size(), data.blocking(), sharding, seed, global_batch, worker);
+}
+
+Schedule Schedule::training(std::int64_t rows, Blocking blocking, Sharding sharding, std::uint64_t seed,
+                            std::int64_t global_batch, WorkerPlace worker) {
   check(global_batch, worker);
   const auto part = even_part(global_batch, worker.count, worker.index);
   const auto share = sharding == Sharding::round_robin ? Share{worker.index, worker.count, part.size()}
                                                        : Share{part.begin, 1, part.size()};
-  const auto rows = data.size();
   if (sharding == Sharding::shuffle || sharding == Sharding::round_robin) {
-    return {SampleOrder(sharding, rows, data.blocking(), seed), global_batch, share, kEndless};
+    return {SampleOrder(sharding, rows, blocking, seed), global_batch, share, kEndless};
   }
-  Schedule schedule(SampleOrder(sharding, rows, narrowed(data.blocking(), rows, worker.count), seed), global_batch,
-                    share, kEndless);
+  Schedule schedule(SampleOrder(sharding, rows, narrowed(blocking, rows, worker.count), seed), global_batch, share,
+                    kEndless);
   // Each epoch of an order is another permutation.
   schedule.own_ = sharding == Sharding::overlap ? Range{worker.index * rows, (worker.index + 1) * rows}
                                                 : disjoint_part(rows, global_batch, worker);

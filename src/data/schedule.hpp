@@ -32,6 +32,8 @@ class Schedule {
   /// gets even_part(global_batch, worker.count, worker.index).size() of them, which may be 0.
   static Schedule training(const Dataset& data, Sharding sharding, std::uint64_t seed, std::int64_t global_batch,
                            WorkerPlace worker = {});
+  static Schedule training(std::int64_t rows, Blocking blocking, Sharding sharding, std::uint64_t seed,
+                           std::int64_t global_batch, WorkerPlace worker);
 
   /// Every sample once over all workers. The data is cut, in file order, into batches of `batch` (the last may be
   /// short), which are dealt to the workers in turn. So a worker's last step may be empty. A position is its index.
