@@ -11,3 +11,6 @@ if(TARGET windlass_test_launch)
   add_executable(bench_on_hosts on_hosts.cpp)
   target_link_libraries(bench_on_hosts PRIVATE windlass_test_launch)
 endif()
+
+add_executable(bench_parse_text parse_text.cpp)
+target_link_libraries(bench_parse_text PRIVATE windlass_text)

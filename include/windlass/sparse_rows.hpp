@@ -7,12 +7,12 @@
 
 namespace windlass {
 
-/// How a line of text spells a row. A key is the index as it is written, or in `dense` the column, from 0.
+/// How a line of text spells a row. As in Angel, a feature has one key in all three.
 enum class RowFormat : std::uint8_t {
   automatic,  // told from the first rows; refused if they could be either of the last two
-  libsvm,     // label index:value index:value ...
-  dummy,      // label index index ..., each with the value 1
-  dense,      // label value value ...
+  libsvm,     // label index:value index:value ...; the key is the index, which counts from 1 but may be 0
+  dummy,      // label index index ...; each has the value 1 and counts from 0, so its key is one more
+  dense,      // label value value ...; the keys count the columns from 1
 };
 
 /// Labelled rows of features, one after another. A row's keys are in the order of the text, and may repeat.

@@ -16,3 +16,9 @@ windlass_library(data
     lmdb_writer.cpp loader.cpp sample_order.cpp schedule.cpp summary.cpp
   PUBLIC windlass_base windlass_storage Threads::Threads
   PRIVATE HDF5::HDF5 lmdb::lmdb ZLIB::ZLIB)
+
+find_package(FastFloat REQUIRED)
+windlass_library(text
+  SOURCES inflated_files.cpp row_parser.cpp sparse_text.cpp text_files.cpp
+  PUBLIC windlass_data
+  PRIVATE FastFloat::fast_float ZLIB::ZLIB)

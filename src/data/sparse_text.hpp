@@ -11,6 +11,25 @@
 
 namespace windlass {
 
+/// Parses lines of some files, and names a broken one by its file and number.
+class RowReader {
+ public:
+  /// Looks at the first rows, and refuses text without any.
+  RowReader(const TextFiles& files, RowFormat format);
+
+  RowFormat format() const { return format_; }
+
+  /// Appends the row on the line that begins at byte `start`.
+  void read(std::string_view line, std::int64_t start, SparseRows& into) const;
+
+ private:
+  std::size_t parse(std::string_view line, std::int64_t start, SparseRows& into) const;
+
+  const TextFiles& files_;
+  RowFormat format_;
+  std::size_t columns_ = 0;  // of the first row, which every row of `dense` text must match
+};
+
 /// The numbered rows of LIBSVM, `dummy` or `dense` text, parsed as they are read. Blank lines and comments are no rows.
 /// Any thread may call any method.
 class SparseText {
@@ -22,7 +41,7 @@ class SparseText {
   std::int64_t size() const { return std::ssize(starts_); }
 
   /// Never `automatic`.
-  RowFormat format() const { return format_; }
+  RowFormat format() const { return reader_.format(); }
 
   /// For Schedule and SampleOrder.
   Blocking blocking() const;
@@ -38,8 +57,7 @@ class SparseText {
 
  private:
   TextFiles files_;
-  RowFormat format_;
-  std::size_t columns_ = 0;  // of `dense` text
+  RowReader reader_;
   std::span<const std::int64_t> starts_;
 };
 

@@ -46,8 +46,7 @@ class TextFiles {
 
  private:
   struct File {
-    std::string path;
-    std::unique_ptr<storage::MappedFile> mapping;
+    std::string name;
     std::string_view text;  // without a byte-order mark
     std::int64_t start = 0;
     char line_end = '\n';
@@ -57,6 +56,7 @@ class TextFiles {
 
   const File& file_at(std::int64_t start) const;
 
+  std::vector<std::unique_ptr<storage::MappedFile>> mappings_;
   std::vector<File> files_;
   std::string name_;
 };

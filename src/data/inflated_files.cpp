@@ -1,0 +1,75 @@
+#include "data/inflated_files.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <filesystem>
+#include <optional>
+
+#include "base/fail.hpp"
+#include "data/host_sharing.hpp"
+#include "storage/storage.hpp"
+
+namespace windlass {
+namespace {
+
+constexpr unsigned kBufferBytes = 1U << 18U;
+
+class TemporaryFile {
+ public:
+  TemporaryFile() : path_(std::filesystem::temp_directory_path() / "windlass-inflated-XXXXXX") {
+    const int descriptor = mkstemp(path_.data());
+    if (descriptor < 0) storage::fail_on(path_, "create");
+    close(descriptor);
+  }
+  ~TemporaryFile() { unlink(path_.c_str()); }
+  TemporaryFile(const TemporaryFile&) = delete;
+  TemporaryFile& operator=(const TemporaryFile&) = delete;
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+void inflate_into(const storage::LocalFile& output, const std::string& location) {
+  const std::string path = storage::fetch(location);
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> input(gzopen(path.c_str(), "rbe"), gzclose);
+  if (!input) storage::fail_on(path, "open");
+  gzbuffer(input.get(), kBufferBytes);
+  std::string buffer(kBufferBytes, '\0');
+  for (int count = 0; (count = gzread(input.get(), buffer.data(), kBufferBytes)) > 0;) {
+    output.write(std::string_view(buffer).substr(0, count));
+  }
+  int code = Z_OK;
+  std::string_view cause = gzerror(input.get(), &code);
+  if (code == Z_OK) return;
+  if (cause.starts_with(path + ": ")) cause.remove_prefix(path.size() + 2);
+  refuse("{}: the gzip file is damaged: {}", storage::public_name(location), cause);
+}
+
+}  // namespace
+
+InflatedFiles inflate_files(const std::vector<std::string>& locations, HostGroup& host) {
+  std::optional<TemporaryFile> temporary;
+  std::vector<std::size_t> ends;
+  host.once([&] {
+    const storage::LocalFile output(temporary.emplace().path(), O_WRONLY);
+    for (const std::string& location : locations) {
+      inflate_into(output, location);
+      ends.push_back(output.size());
+    }
+  });
+  const auto path = share_from_first(host, temporary ? temporary->path() : "");
+  InflatedFiles files{.mapping = std::make_unique<storage::MappedFile>(std::string(path.begin(), path.end()))};
+  std::size_t start = 0;
+  // Sharing these also keeps the first member from removing the file before all have mapped it.
+  for (const std::size_t end : share_from_first(host, ends)) {
+    files.contents.push_back(files.mapping->bytes().substr(start, end - start));
+    start = end;
+  }
+  return files;
+}
+
+}  // namespace windlass
