@@ -39,14 +39,16 @@ void inflate_into(const storage::LocalFile& output, const std::string& location)
   if (!input) storage::fail_on(path, "open");
   gzbuffer(input.get(), kBufferBytes);
   std::string buffer(kBufferBytes, '\0');
-  for (int count = 0; (count = gzread(input.get(), buffer.data(), kBufferBytes)) > 0;) {
+  for (;;) {
+    const int count = gzread(input.get(), buffer.data(), kBufferBytes);
+    int code = Z_OK;
+    // A file that is cut short fails no read, and the next read may forget the error.
+    std::string_view cause = gzerror(input.get(), &code);
+    if (cause.starts_with(path + ": ")) cause.remove_prefix(path.size() + 2);
+    if (code != Z_OK) refuse("{}: the gzip file is damaged: {}", storage::public_name(location), cause);
+    if (count <= 0) return;
     output.write(std::string_view(buffer).substr(0, count));
   }
-  int code = Z_OK;
-  std::string_view cause = gzerror(input.get(), &code);
-  if (code == Z_OK) return;
-  if (cause.starts_with(path + ": ")) cause.remove_prefix(path.size() + 2);
-  refuse("{}: the gzip file is damaged: {}", storage::public_name(location), cause);
 }
 
 }  // namespace
