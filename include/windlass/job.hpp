@@ -10,6 +10,7 @@
 namespace windlass {
 
 class Cluster;
+class TableService;
 
 struct JobOptions {
   int servers = 0;               // the first so many ranks hold parameters, and the others work
@@ -19,7 +20,7 @@ struct JobOptions {
 /// This rank's place among those that `run` joined. Use it from the thread that called `run`.
 class Job {
  public:
-  explicit Job(Cluster& cluster) : cluster_(&cluster) {}
+  Job(Cluster& cluster, TableService& tables) : cluster_(&cluster), tables_(&tables) {}
 
   int rank() const;
   int servers() const;
@@ -43,9 +44,11 @@ class Job {
 
   /// For Windlass's own code.
   Cluster& cluster() const { return *cluster_; }
+  TableService& tables() const { return *tables_; }
 
  private:
   Cluster* cluster_;
+  TableService* tables_;
 };
 
 /// Runs `program` on every rank, servers too, and returns an exit status once all have ended it: 0, or 2 after an

@@ -6,7 +6,7 @@ find_path(HWLOC_INCLUDE_DIR hwloc.h REQUIRED)
 find_library(HWLOC_LIBRARY hwloc REQUIRED)
 
 windlass_library(cluster
-  SOURCES cluster.cpp doorbell.cpp failure.cpp group.cpp host_peers.cpp launcher.cpp layout.cpp mailboxes.cpp
+  SOURCES channels.cpp cluster.cpp doorbell.cpp failure.cpp group.cpp host_peers.cpp launcher.cpp layout.cpp mailboxes.cpp
           messenger.cpp mpi.cpp placement.cpp runtime.cpp shared_memory.cpp watchdog.cpp window.cpp
   PUBLIC windlass_base
   PRIVATE MPI::MPI_C OpenMP::OpenMP_CXX Threads::Threads ${HWLOC_LIBRARY})

@@ -3,6 +3,7 @@
 #include "base/fail.hpp"
 #include "cluster/cluster.hpp"
 #include "cluster/runtime.hpp"
+#include "ps/table_service.hpp"
 
 namespace windlass {
 namespace {
@@ -29,8 +30,10 @@ int join(MPI_Comm callers, const JobOptions& options, const std::function<void(J
   return run_ranks_of(callers, std::max(timeout, kDefaultTimeout), [&](Cluster& cluster) {
     cluster.together([&] { cluster.assign_roles(options.servers); });
     cluster.set_timeout(timeout);
-    Job job(cluster);
+    TableService tables(cluster);
+    Job job(cluster, tables);
     program(job);
+    tables.close();
     return 0;
   });
 }
