@@ -38,11 +38,16 @@ class EveryTarget : public ::testing::TestWithParam<std::int64_t> {
   static void check_random_shapes(ConvolutionMethod method, const std::string& name, int seed) {
     OpCheck check(seed);
     op::Window window = square(3 + 2 * check.pick(0, method == ConvolutionMethod::winograd_2 ? 2 : 1));
-    Shape input{check.pick(1, 4), check.pick(16, seed % 4 == 0 ? 72 : 25)};
+    const std::int64_t groups = seed % 7 < 5 ? 1 : seed % 7 - 3;
+    const bool strides = method != ConvolutionMethod::direct && seed % 7 == 2;
+    Shape input{check.pick(1, 4), groups * check.pick(16, seed % 4 == 0 ? 72 : 25)};
     for (int axis = 0; axis < 2; ++axis) {
       if (method == ConvolutionMethod::direct) {
         window.kernel[axis] = check.pick(1, 5);
         window.strides[axis] = check.pick(1, 3);
+      } else if (strides) {
+        window.strides[axis] = check.pick(1, 2) + axis;
+        window.kernel[axis] = 2 * window.strides[axis] + check.pick(1, window.strides[axis]);
       }
       window.pads_begin[axis] = check.pick(0, window.kernel[axis] - 1);
       window.pads_end[axis] = check.pick(0, window.kernel[axis] - 1);
@@ -50,7 +55,8 @@ class EveryTarget : public ::testing::TestWithParam<std::int64_t> {
     }
     SCOPED_TRACE(fmt::format("seed {}: {} by {}", seed, to_string(input), to_string(window.kernel)));
     const TensorId x = seed % 5 == 4 ? check.integers(input, 3) : check.channels_last(input);
-    TensorId y = convolve(check, x, check.pick(16, seed % 4 == 1 ? 72 : 25), window, check.pick(0, 1) == 1);
+    TensorId y =
+        convolve(check, x, groups * check.pick(16, seed % 4 == 1 ? 72 : 25), window, check.pick(0, 1) == 1, groups);
     if (check.pick(0, 1) == 1) y = check.apply(op::Unary{}, {y});
     if (check.pick(0, 1) == 1) {  // a second use of x gives the input gradient an addend
       const TensorId squares = check.apply(op::Unary{op::UnaryFunction::square}, {x});
@@ -83,6 +89,16 @@ TEST_P(EveryTarget, WinogradWithFiltersLargerThanTheCache) {
     OpCheck check;
     const TensorId y = convolve(check, check.variable(input), filters, square(5, 1, 2), false);
     check.expect_forward_and_backward(*make_cpu_backend(2, ConvolutionMethod::winograd_4), y);
+  }
+}
+
+TEST_P(EveryTarget, ALargeStrideOnFewChannelsReachesWinograd) {
+  for (const std::int64_t batch : {1, 4}) {
+    OpCheck check;
+    const TensorId y = convolve(check, check.variable({batch, 3, 33, 26}), 16, square(11, 4, batch - 1));
+    const auto backend = make_cpu_backend(2, ConvolutionMethod::winograd_4);
+    EXPECT_THAT(kernels_for(check, *backend, y, "Conv"), Each(HasSubstr("unstrided Winograd")));
+    check.expect_forward_and_backward(*backend, y);
   }
 }
 

@@ -109,10 +109,10 @@ Kernel onednn_kernel(const Site& site);                    // the convolutions, 
 /// Each channel's sum over a channels-last tensor: a convolution's bias gradient.
 Kernel channel_sums_kernel(const Graph& graph, TensorId x, TensorId sums, const Team& team);
 
-/// Completes `kernel` with a driver's `begin`, `run` and, if it has one, `end`.
+/// Completes `kernel` with a driver's `run` and, if it has them, `begin` and `end`.
 template <typename Driver>
 Kernel driven_by(const std::shared_ptr<const Driver>& driver, Kernel kernel) {
-  kernel.begin = std::bind_front(&Driver::begin, driver);
+  if constexpr (requires { &Driver::begin; }) kernel.begin = std::bind_front(&Driver::begin, driver);
   kernel.run = std::bind_front(&Driver::run, driver);
   if constexpr (requires { &Driver::end; }) kernel.end = std::bind_front(&Driver::end, driver);
   return kernel;

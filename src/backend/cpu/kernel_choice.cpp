@@ -74,8 +74,13 @@ class Chooser {
   std::vector<Kernel> convolve(const Convolution& conv, const Node& node) const {
     const Method method = best(conv).method;
     if (method == Method::onednn) return {onednn_kernel({graph_, node, team_})};
-    if (method == Method::direct) return with_bias_gradient(direct_kernel(conv, team_), node, conv.dy);
-    return with_bias_gradient(winograd_kernel(conv, method == Method::winograd_2 ? 2 : 4, team_), node, conv.dy);
+    const auto build = [&](const Convolution& one) {
+      return method == Method::direct ? direct_kernel(one, team_)
+                                      : winograd_kernel(one, method == Method::winograd_2 ? 2 : 4, team_);
+    };
+    const bool unstrides = method != Method::direct && conv.stride != Pair{1, 1};
+    return with_bias_gradient(unstrides ? unstrided_kernel(conv, team_, build) : grouped_kernel(conv, build), node,
+                              conv.dy);
   }
 
   /// A weight gradient can share its pass with the node before it. Empty if that does not pay.

@@ -13,24 +13,24 @@ Pair last_two(std::span<const std::int64_t> values, int absent) {
   return {values.size() == 2 ? static_cast<int>(values[0]) : absent, static_cast<int>(values.back())};
 }
 
-Image image_of(const Tensor& tensor) {
+Image image_of(const Tensor& tensor, std::int64_t groups) {
   const Pair size = last_two(std::span(tensor.shape).subspan(2), 1);
-  return {size.y, size.x, static_cast<int>(tensor.shape[1])};
+  return {size.y, size.x, static_cast<int>(tensor.shape[1] / groups), static_cast<int>(tensor.shape[1])};
 }
 
 template <typename Op>
 std::optional<Convolution> completed(Convolution conv, const Op& op, const Tensor& in, const Tensor& out) {
   const op::Window& window = op.window;
-  if (op.groups != 1 || window.kernel.size() > 2 || std::ranges::max(window.dilations) != 1) return std::nullopt;
+  if (window.kernel.size() > 2 || std::ranges::max(window.dilations) != 1) return std::nullopt;
   for (std::size_t i = 0; i < window.kernel.size(); ++i) {
     if (std::max(window.pads_begin[i], window.pads_end[i]) >= window.kernel[i]) return std::nullopt;
     if (window.strides[i] > in.shape[i + 2]) return std::nullopt;
   }
-  const auto weights = element_count(window.kernel) * in.shape[1] * out.shape[1];
+  const auto weights = element_count(window.kernel) * in.shape[1] / op.groups * out.shape[1];
   if (std::max({in.count() / in.shape[0], out.count() / in.shape[0], weights}) > kMostElements) return std::nullopt;
   conv.batch = in.shape[0];
-  conv.in = image_of(in);
-  conv.out = image_of(out);
+  conv.in = image_of(in, op.groups);
+  conv.out = image_of(out, op.groups);
   conv.kernel = last_two(window.kernel, 1);
   conv.stride = last_two(window.strides, 1);
   conv.pad = last_two(window.pads_begin, 0);

@@ -7,15 +7,16 @@
 
 namespace windlass::cpu {
 
-/// One sample of a channels-last tensor.
+/// One sample of a channels-last tensor, or one group of its channels.
 struct Image {
   int height = 0;
   int width = 0;
   int channels = 0;
+  int pitch = channels;  // between pixels
 
   std::int64_t pixels() const { return std::int64_t{height} * width; }
-  std::int64_t row() const { return std::int64_t{width} * channels; }
-  std::int64_t size() const { return pixels() * channels; }
+  std::int64_t row() const { return std::int64_t{width} * pitch; }
+  std::int64_t size() const { return pixels() * pitch; }
   bool operator==(const Image&) const = default;
 };
 
@@ -26,8 +27,9 @@ struct Pair {
   bool operator==(const Pair&) const = default;
 };
 
-/// A convolution of the kind that our own kernels take: 1-D or 2-D, one group, not dilated, with samples and filters
-/// that 32-bit offsets can reach. It names the tensors of whichever passes are wanted; the others are kAbsent.
+/// A convolution of the kind that our own kernels take: 1-D or 2-D, not dilated, with samples and filters that 32-bit
+/// offsets can reach. Its images and weights are those of one group. It names the tensors of whichever passes are
+/// wanted; the others are kAbsent.
 struct Convolution {
   std::int64_t batch = 0;
   Image in;
@@ -47,6 +49,7 @@ struct Convolution {
   TensorId dw = kAbsent;
 
   int taps() const { return kernel.y * kernel.x; }
+  int groups() const { return in.pitch / in.channels; }
   std::int64_t weights() const { return std::int64_t{taps()} * in.channels * out.channels; }
   std::vector<TensorId> streamed() const { return {x, y, dy, addend, dx}; }
   std::vector<TensorId> whole() const { return {w, bias, dw}; }
@@ -75,6 +78,18 @@ inline bool transforms_piecemeal(std::int64_t filter_floats, std::int64_t tiles,
 /// Nothing if the node is no such convolution or gradient.
 std::optional<Convolution> describe_convolution(const Graph& graph, const Node& node);
 
+/// A convolution with a stride, as one without: each `stride` x `stride` pixels become the channels of one.
+Convolution without_stride(const Convolution& conv);
+
+/// Makes a kernel for one group of a convolution.
+using ConvolutionBuilder = std::function<Kernel(const Convolution&)>;
+
+/// Runs that kernel on each group where it lies.
+Kernel grouped_kernel(const Convolution& conv, const ConvolutionBuilder& build);
+
+/// Runs the kernel for `without_stride(conv)` on rearranged copies.
+Kernel unstrided_kernel(const Convolution& conv, const Team& team, const ConvolutionBuilder& build);
+
 /// One pass, as a matrix product over the image's patches. The tensor written, or dy for the weight gradient, must have
 /// at least a vector of channels.
 Kernel direct_kernel(const Convolution& conv, const Team& team);
@@ -83,7 +98,7 @@ Kernel direct_kernel(const Convolution& conv, const Team& team);
 /// `has_winograd` holds, and at least a vector of channels on both sides.
 Kernel winograd_kernel(const Convolution& conv, int tile, const Team& team);
 
-/// A max-pool's gradient and the weight gradient of the convolution before it, from the maxima alone.
+/// A max-pool's gradient and the weight gradient of the convolution before it, of one group, from the maxima alone.
 Kernel sparse_weight_gradient_kernel(const Convolution& conv, const Site& pool_gradient);
 
 }  // namespace windlass::cpu

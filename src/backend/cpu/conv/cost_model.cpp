@@ -36,6 +36,8 @@ double direct_cycles(const Convolution& conv) {
   const bool backward = conv.dx != kAbsent;
   const int columns = backward ? conv.in.channels : conv.out.channels;
   if (columns < multiplier().lanes) return INFINITY;
+  if (conv.groups() > 1 && std::min(conv.in.channels, conv.out.channels) < 4)
+    return INFINITY;  // copying would dominate
   const double depth = conv.taps() * (backward ? conv.out.channels : conv.in.channels);
   const double packing = kPackingCycles * static_cast<double>(conv.weights());
   if (backward) {
@@ -49,7 +51,14 @@ double direct_cycles(const Convolution& conv) {
 
 double winograd_cycles(const Convolution& conv, int tile) {
   const int lanes = multiplier().lanes;
-  if (!has_winograd(tile, conv.kernel) || conv.stride.y != 1 || conv.stride.x != 1) return INFINITY;
+  if (conv.stride != Pair{1, 1}) {
+    if (conv.groups() > 1 || conv.stride.y > conv.kernel.y || conv.stride.x > conv.kernel.x) return INFINITY;
+    const Convolution blocked = without_stride(conv);
+    const double copies = (conv.x != kAbsent ? 1 : 0) + (conv.dx != kAbsent ? 2 : 0);
+    return winograd_cycles(blocked, tile) +
+           copies * static_cast<double>(conv.batch * blocked.in.size() + 2 * blocked.weights());
+  }
+  if (!has_winograd(tile, conv.kernel)) return INFINITY;
   if (std::min(conv.in.channels, conv.out.channels) < lanes) return INFINITY;
   const bool backward = conv.dx != kAbsent;
   const Image& source = backward ? conv.out : conv.in;
@@ -78,6 +87,7 @@ double estimated_cycles(const Convolution& conv, ConvolutionMethod method) {
 }
 
 double estimated_sparse_cycles(const Convolution& conv, std::int64_t windows) {
+  if (conv.groups() > 1) return INFINITY;
   const double loads = conv.kernel.y * vectors(conv.kernel.x * conv.in.channels);
   return static_cast<double>(conv.batch * windows * conv.out.channels) * (0.8 * loads + 1.5);
 }

@@ -5,8 +5,8 @@
 
 namespace windlass::cpu {
 
-/// Estimated cycles of one core, from shapes and the vector width alone, so that the same hardware always makes the
-/// same choice. Infinite where the method does not apply.
+/// Estimated cycles of one core for one group, from shapes and the vector width alone, so that the same hardware always
+/// makes the same choice. Infinite where the method does not apply.
 double estimated_cycles(const Convolution& conv, ConvolutionMethod method);
 
 /// The same for the sparse weight gradient behind a max-pool with this many windows in a sample.

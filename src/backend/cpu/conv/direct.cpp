@@ -119,7 +119,7 @@ class DirectImages : public Direct {
   void add_class(const FilterView::TapClass& taps, Pair first, Pair step, const Corner& corner) {
     PixelClass& added = classes_.emplace_back(taps);
     const auto offset = [](const Image& image, std::int64_t n, Pair at) {
-      return static_cast<std::int32_t>(n * image.size() + at.y * image.row() + std::int64_t{at.x} * image.channels);
+      return static_cast<std::int32_t>(n * image.size() + at.y * image.row() + std::int64_t{at.x} * image.pitch);
     };
     for (std::int64_t n = 0; n < group; ++n) {
       for (int y = first.y; y < target().height; y += step.y) {
@@ -219,7 +219,7 @@ class DirectWeights : public Direct {
                     .a_rows = &elements_[rows.begin],
                     .a_step = std::int64_t{conv.stride.x} * conv.in.channels,
                     .a_run_step = line_step,
-                    .b_step = conv.out.channels,
+                    .b_step = conv.out.pitch,
                     .b_run_step = conv.out.row(),
                     .ahead = frame.ahead};
     for (std::size_t i = 0; i < panels.size(); ++i) {

@@ -7,7 +7,7 @@
 
 namespace windlass::cpu {
 
-/// Copies of a few samples with a border of zeros, so that a patch never needs a bounds check.
+/// Dense copies of a few samples, with a border of zeros, so that a patch never needs a bounds check.
 class PaddedImages {
  public:
   /// `reach` is the size that patches span, border included. A kernel that reads up to `slack` floats past a patch's
@@ -17,7 +17,7 @@ class PaddedImages {
       : image_(image),
         before_(before),
         padded_{std::max(reach.y, image.height + before.y), std::max(reach.x, image.width + before.x), image.channels},
-        floats_(padded_.size() == image.size() && slack == 0 ? 0 : samples * padded_.size() + slack),
+        floats_(padded_ == image && slack == 0 ? 0 : samples * padded_.size() + slack),
         copies_(copies),
         memory_(scratch.reserve(floats_, copies)) {}
 
@@ -47,7 +47,13 @@ class PaddedImages {
     team.split(samples.size() * image_.height, kElementsPerThread / image_.row(), [&](Range rows, int) {
       for (auto row = rows.begin; row < rows.end; ++row) {
         float* to = corner + row / image_.height * padded_.size() + row % image_.height * padded_.row();
-        std::copy_n(images + row * image_.row(), image_.row(), to);
+        const float* from = images + row * image_.row();
+        if (image_.pitch == image_.channels) {
+          std::copy_n(from, image_.row(), to);
+        } else {
+          for (std::int64_t x = 0; x < image_.width; ++x)
+            std::copy_n(from + x * image_.pitch, image_.channels, to + x * image_.channels);
+        }
       }
     });
     return padded;

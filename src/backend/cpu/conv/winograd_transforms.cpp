@@ -15,20 +15,25 @@ HWY_BEFORE_NAMESPACE();
 namespace windlass::cpu::HWY_NAMESPACE {
 namespace {
 
-/// One tile's place in the images.
-struct Tile {
-  std::int64_t corner;  // the offset of its first pixel, which may be outside
-  unsigned rows;        // a bit for each row and column that is inside
+/// One vector of one tile's channels. `kInside` says that none of its pixels needs a check.
+template <bool kInside>
+struct Piece {
+  std::int64_t corner;  // the offset of its first pixel, which may be outside the image
+  std::int64_t row;
+  std::int64_t pitch;
+  unsigned rows;  // a bit for each row and column that is inside
   unsigned columns;
-  std::int64_t index;  // in the buffer
+  std::int64_t tile;  // in the buffer
+  std::int64_t channel;
+  std::int64_t packed;  // further on than `channel` for a last vector that overlaps the one before
 
-  static HWY_INLINE bool has(unsigned bits, int i) { return ((bits >> static_cast<unsigned>(i)) & 1U) != 0; }
+  HWY_INLINE bool has(unsigned y, unsigned x) const { return kInside || ((rows >> y) & (columns >> x) & 1U) != 0; }
+  HWY_INLINE std::int64_t at(int y, int x) const { return corner + x * pitch + y * row; }
 };
 
-/// Calls `body(tile, inside)` for tiles of kSize pixels, kStep apart. `inside` says at compile time that no pixel of
-/// the tile needs a check.
+/// Calls `body(piece)` for all the channels of tiles of kSize pixels, kStep apart.
 template <int kStep, int kSize, typename Body>
-HWY_INLINE void for_each_tile(const Tiling& tiling, Range tiles, const Body& body) {
+HWY_INLINE void for_each_piece_of(const Tiling& tiling, Range tiles, const Body& body) {
   constexpr unsigned kAll = (1U << static_cast<unsigned>(kSize)) - 1;
   const auto inside = [](int first, int extent) WINDLASS_LAMBDA {
     const auto ones = [](int count)
@@ -44,13 +49,15 @@ HWY_INLINE void for_each_tile(const Tiling& tiling, Range tiles, const Body& bod
     for (auto across = static_cast<int>(next % tiling.tiles.x); across < tiling.tiles.x && next < tiles.end;
          ++across, ++next) {
       const int left = across * kStep - tiling.pad.x;
-      const Tile tile{line_start + std::int64_t{left} * image.channels, rows, inside(left, image.width),
-                      next - tiles.begin};
-      if ((tile.rows & tile.columns) == kAll) {
-        body(tile, std::true_type());
-      } else {
-        body(tile, std::false_type());
-      }
+      const unsigned columns = inside(left, image.width);
+      const auto each_vector = [&](auto is_inside) WINDLASS_LAMBDA {
+        for (std::int64_t packed = 0; packed < image.channels; packed += kLanes) {
+          const std::int64_t channel = std::min<std::int64_t>(packed, image.channels - kLanes);
+          body(Piece<is_inside>{line_start + std::int64_t{left} * image.pitch + channel, image.row(), image.pitch, rows,
+                                columns, next - tiles.begin, channel, packed});
+        }
+      };
+      (rows & columns) == kAll ? each_vector(std::true_type()) : each_vector(std::false_type());
     }
   }
 }
@@ -58,24 +65,16 @@ HWY_INLINE void for_each_tile(const Tiling& tiling, Range tiles, const Body& bod
 /// M x M^T for each tile x, with zeros outside the image.
 template <const auto& kMatrix, int kStep, bool kPacked>
 void spread_tiles(const Tiling& tiling, const float* images, Range tiles, TileBuffer to) {
-  constexpr int kSize = kMatrix[0].size();
   const Floats d;
-  const std::int64_t channels = tiling.image.channels;
-  const std::int64_t row = tiling.image.row();
-  for_each_tile<kStep, kSize>(tiling, tiles, [&](const Tile& tile, auto inside) WINDLASS_LAMBDA {
-    for (std::int64_t packed = 0; packed < channels; packed += kLanes) {
-      const std::int64_t channel = std::min(packed, channels - kLanes);
-      float* out = to.data + tile.index * to.tile_step + (kPacked ? packed : channel);
-      sandwich<kMatrix, false>(
-          [&](int y, int x) WINDLASS_LAMBDA {
-            if (!inside && !(Tile::has(tile.rows, y) && Tile::has(tile.columns, x))) return hn::Zero(d);
-            return hn::LoadU(d, images + (tile.corner + channel + x * channels) + y * row);
-          },
-          [&](int, int, Vector value) WINDLASS_LAMBDA {
-            hn::StoreU(value, d, out);
-            out += to.position_step;
-          });
-    }
+  for_each_piece_of<kStep, kMatrix[0].size()>(tiling, tiles, [&](const auto& piece) WINDLASS_LAMBDA {
+    float* out = to.data + piece.tile * to.tile_step + (kPacked ? piece.packed : piece.channel);
+    sandwich<kMatrix, false>(
+        [&](int y, int x)
+            WINDLASS_LAMBDA { return piece.has(y, x) ? hn::LoadU(d, images + piece.at(y, x)) : hn::Zero(d); },
+        [&](int, int, Vector value) WINDLASS_LAMBDA {
+          hn::StoreU(value, d, out);
+          out += to.position_step;
+        });
   });
 }
 
@@ -84,21 +83,16 @@ HWY_INLINE void gather_tiles(const Tiling& tiling, TileBuffer from, Range tiles,
   constexpr int kN = kMatrix.size();
   constexpr int kSize = kMatrix[0].size();
   const Floats d;
-  const std::int64_t channels = tiling.image.channels;
-  const std::int64_t row = tiling.image.row();
-  for_each_tile<kSize, kSize>(tiling, tiles, [&](const Tile& tile, auto inside) WINDLASS_LAMBDA {
-    for (std::int64_t packed = 0; packed < channels; packed += kLanes) {
-      const std::int64_t channel = std::min(packed, channels - kLanes);
-      const float* in = from.data + tile.index * from.tile_step + packed;
-      sandwich<kMatrix, true>(
-          [&](int y, int x)
-              WINDLASS_LAMBDA { return hn::Load(d, in + x * from.position_step + y * (kN * from.position_step)); },
-          [&](int y, int x, Vector value) WINDLASS_LAMBDA {
-            if (!inside && !(Tile::has(tile.rows, y) && Tile::has(tile.columns, x))) return;
-            const std::int64_t at = tile.corner + channel + y * row + x * channels;
-            hn::StoreU(finish(value, at, channel, packed - channel), d, images + at);
-          });
-    }
+  for_each_piece_of<kSize, kSize>(tiling, tiles, [&](const auto& piece) WINDLASS_LAMBDA {
+    const float* in = from.data + piece.tile * from.tile_step + piece.packed;
+    sandwich<kMatrix, true>(
+        [&](int y, int x)
+            WINDLASS_LAMBDA { return hn::Load(d, in + x * from.position_step + y * (kN * from.position_step)); },
+        [&](int y, int x, Vector value) WINDLASS_LAMBDA {
+          if (!piece.has(y, x)) return;
+          const std::int64_t at = piece.at(y, x);
+          hn::StoreU(finish(value, at, piece.channel, piece.packed - piece.channel), d, images + at);
+        });
   });
 }
 
