@@ -72,6 +72,14 @@ TEST_F(Caffemodel, LoadsV1LayersWithFourAxesAndDoubles) {
   EXPECT_THAT(weights_, ElementsAre(1, 2, 3, 4, 5, 6));
 }
 
+TEST_F(Caffemodel, LoadsV0Layers) {
+  const auto old = [](const Shape& shape, const std::vector<float>& values) {
+    return varint(50 * 8 + 2) + blob(shape, values).substr(1);
+  };
+  load_bytes(nested(2, nested(1, nested(1, "b") + old({1, 2}, {1, 2}) + old({1}, {3}))));
+  EXPECT_THAT(buffers_, ElementsAre(1, 2, 3));
+}
+
 TEST_F(Caffemodel, WhatIsSavedLoadsAgain) {
   std::vector<float> weights{1, 2, 3, 4, 5, 6};
   std::vector<float> buffers{7, 8, 9};
@@ -83,8 +91,10 @@ TEST_F(Caffemodel, WhatIsSavedLoadsAgain) {
 TEST_F(Caffemodel, ABadFileChangesNothing) {
   const auto good = stored_layer("a", blob({2, 2}, {1, 2, 3, 4}) + blob({2}, {5, 6}));
   const auto of = [&](const std::string& bytes) { return refusal([&] { load_bytes(bytes); }); };
-  EXPECT_THAT(of(good + stored_layer("b", blob({2, 1}, {1, 2}) + blob({1}, {3}))),
-              HasSubstr("w.caffemodel: b: blob 0 is 2x1, but the net needs 1x2"));
+  EXPECT_THAT(
+      of(good + stored_layer("b", blob({2, 1}, {1, 2}) + blob({1}, {3}))),
+      HasSubstr(
+          "w.caffemodel: b: blob 0 is 2x1, but the net needs 1x2; to train the layer afresh, give it another name"));
   EXPECT_THAT(of(good + stored_layer("b", blob({1, 2}, {1}) + blob({1}, {3}))),
               HasSubstr("has 1 values for the shape 1x2"));
   EXPECT_THAT(of(good + stored_layer("b", blob({1, 2}, {1, 2}))),

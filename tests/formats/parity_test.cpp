@@ -146,13 +146,32 @@ INSTANTIATE_TEST_SUITE_P(Parity, CaffeTraining,
                                                                {"wiring_clipped", "wiring"},
                                                                {"pixels", "pixels"},
                                                                {"axes", "axes"},
-                                                               {"records", "records"}}),
+                                                               {"records", "records"},
+                                                               {"elements", "elements"},
+                                                               {"shapes", "shapes"},
+                                                               {"regions", "regions"},
+                                                               {"losses", "losses"},
+                                                               {"recurrent", "recurrent"},
+                                                               {"v1", "v1"}}),
                          name_of);
 
 TEST(CaffeOnRanks, AServerAndTwoWorkersGiveCaffesWeightsUnderEveryNormalization) {
   const ScratchFolder folder;
   const Case each{"pixels", "pixels"};
   expect_caffes_weights(each, train(each, folder, {"--servers", "1", "--global-batch", "5"}, 3));
+}
+
+TEST(CaffeOnRanks, WorkersDivideSequencesAndReshapedBatches) {
+  for (const auto& [name, batch] : {std::pair{"recurrent", "24"}, {"shapes", "6"}}) {
+    const ScratchFolder folder;
+    expect_caffes_weights({name, name},
+                          train({name, name}, folder, {"--global-batch", batch, "--micro-batch", "5"}, 2));
+  }
+}
+
+TEST(CaffeWeights, AnHdf5SnapshotThatOmitsASharedBlobScoresTheSame) {
+  const Case each{"v1", "v1"};
+  expect_scores(our_scores(each.net_file(), each.trained_weights() + ".h5"), each.scores());
 }
 
 class CaffeScores : public ::testing::TestWithParam<Case> {};
@@ -168,7 +187,13 @@ INSTANTIATE_TEST_SUITE_P(Parity, CaffeScores,
                                                                {"wiring", "wiring"},
                                                                {"pixels", "pixels"},
                                                                {"axes", "axes"},
-                                                               {"records", "records"}}),
+                                                               {"records", "records"},
+                                                               {"elements", "elements"},
+                                                               {"shapes", "shapes"},
+                                                               {"regions", "regions"},
+                                                               {"losses", "losses"},
+                                                               {"recurrent", "recurrent"},
+                                                               {"v1", "v1"}}),
                          name_of);
 
 TEST(RealCaffe, ScoresOurModelsAsWeDo) {

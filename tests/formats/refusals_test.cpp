@@ -46,7 +46,46 @@ TEST_F(CaffeRefusals, EveryLackingLayerTypeIsNamedBeforeItsOptionsAreJudged) {
   const auto message = of(layer("a", "Python", "data", "python_param { layer: 'A' }") + layer("b", "Novel", "a"));
   EXPECT_THAT(message, HasSubstr("net.prototxt:2: a: the layer type \"Python\" is not supported"));
   EXPECT_THAT(message, HasSubstr("net.prototxt:3: b: the layer type \"Novel\" is not supported"));
-  EXPECT_THAT(of("layers { type: RELU }"), HasSubstr("net.prototxt:2: the V1 syntax"));
+  EXPECT_THAT(of("layer { type: 'Python' top: 'x' }"), HasSubstr("put an HDF5Data layer in its place"));
+  EXPECT_THAT(of("layer { type: 'HDF5Output' bottom: 'data' }"), HasSubstr("windlass predict --features"));
+}
+
+TEST_F(CaffeRefusals, OldSyntaxIsRefusedAtItsOwnLines) {
+  const auto of_v1 = [&](const std::string& layers) {
+    return refusal([&] {
+      bind_phases(load("layers { type: DATA top: 'x' top: 'y' data_param { batch_size: 1 } }\n" + layers), images());
+    });
+  };
+  EXPECT_THAT(of("layers { type: RELU }"), HasSubstr("net.prototxt:2: a net has `layer` or the older `layers`"));
+  EXPECT_THAT(of_v1("layers { layer { type: 'relu' } }"), HasSubstr("the V0 syntax"));
+  EXPECT_THAT(of_v1("layers { name: 'n'\ntype: IM2COL }"), HasSubstr(":3: n: the layer type \"Im2col\""));
+  EXPECT_THAT(of_v1("layers { name: 'n' type: LRN bottom: 'x' top: 'z' lrn_param {\nlocal_size: 4 } }"),
+              HasSubstr(":3: n: local_size must be odd"));
+  EXPECT_THAT(of_v1("layers { name: 'n' type: RELU bottom: 'x' top: 'x'\nblobs_lr: 1 }"),
+              HasSubstr(":2: n: the layer has 1 param entries"));
+}
+
+TEST_F(CaffeRefusals, WhatWouldDependOnHowWorkersDivideTheBatchIsRefused) {
+  EXPECT_THAT(of_layer("Slice", "top: 'y' slice_param { axis: 0 }"), HasSubstr("along the batch axis"));
+  EXPECT_THAT(of_layer("Reshape", "reshape_param { shape { dim: 2 dim: -1 } }"), HasSubstr("a multiple of the batch"));
+  EXPECT_THAT(of_layer("Reshape", "reshape_param { shape { dim: -1 dim: 384 } }"), HasSubstr("mixes samples"));
+  EXPECT_THAT(of_layer("LSTM", "bottom: 'label' recurrent_param { num_output: 2 }"), HasSubstr("steps x samples"));
+}
+
+TEST_F(CaffeRefusals, ShapesThatDoNotFitAreRefused) {
+  EXPECT_THAT(of_layer("Slice", "top: 'y'"), HasSubstr("2 tops do not divide the 3 values"));
+  EXPECT_THAT(of_layer("Slice", "top: 'y' slice_param { slice_point: 7 }"), HasSubstr("has no part [0, 7)"));
+  EXPECT_THAT(of_layer("Reshape", "reshape_param { shape { dim: [0, -1, -1] } }"),
+              HasSubstr("only one extent can be -1"));
+  EXPECT_THAT(of_layer("Reshape", "reshape_param { shape { dim: [0, -1, 5] } }"), HasSubstr("cannot reshape 4x3x8x8"));
+  EXPECT_THAT(of_layer("Reshape", "reshape_param { axis: 6 }"), HasSubstr("no such axes"));
+  EXPECT_THAT(of_layer("Crop", "bottom: 'data' crop_param { offset: 1 }"), HasSubstr("has no part [1, 9)"));
+  EXPECT_THAT(of_layer("Deconvolution", "convolution_param { num_output: 1 kernel_size: 1 pad: 4 }"),
+              HasSubstr("leaves no output"));
+  EXPECT_THAT(of_layer("SPP", "spp_param { pyramid_height: 99 }"),
+              HasSubstr(":2: x: a pooling window lies wholly outside"));
+  EXPECT_THAT(of_layer("HingeLoss", "bottom: 'data'"), HasSubstr("need 4 labels"));
+  EXPECT_THAT(of_layer("ArgMax", "argmax_param { top_k: 4 axis: 1 }"), HasSubstr("the top 4 of 3"));
 }
 
 TEST_F(CaffeRefusals, BadOptionsAreRefusedAtTheirOwnLines) {
@@ -105,10 +144,12 @@ TEST_F(CaffeRefusals, DataOptionsThatWeWouldIgnoreAreRefused) {
     return refusal([&] { bind_phases(load(text), images()); });
   };
   EXPECT_THAT(data("Data", ""), HasSubstr(":1: in: batch_size is missing"));
-  EXPECT_THAT(data("Data", "data_param { batch_size: 1 scale: 2 }"), ::testing::ContainsRegex(":2: .*\"scale\""));
+  EXPECT_THAT(data("Data", "data_param { batch_size: 1 new_width: 2 }"),
+              ::testing::ContainsRegex(":2: .*\"new_width\""));
   EXPECT_THAT(data("Data", "data_param { batch_size: 1 } transform_param { mean_value: [1, 2] }"),
               HasSubstr(":2: in: 2 mean values do not fit 3 channels"));
-  EXPECT_THAT(data("HDF5Data", "transform_param { scale: 2 }"), HasSubstr(":2: in: only a Data layer takes"));
+  EXPECT_THAT(data("HDF5Data", "transform_param { scale: 2 }"),
+              HasSubstr(":2: in: a HDF5Data layer takes no transform_param"));
   EXPECT_THAT(data("Input", "input_param { shape { dim: 1 dim: -3 } }"), HasSubstr("positive extents"));
   EXPECT_THAT(of("layer { type: 'Data' top: 'more' data_param { batch_size: 5 } }"), HasSubstr(":2: the batch is 5"));
 }

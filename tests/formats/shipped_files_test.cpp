@@ -60,16 +60,16 @@ TEST_F(StockFiles, TheHdf5AndCifarExamplesLoad) {
   EXPECT_EQ(logistic->parameters().weight_count(), 10);
   const auto cifar = load_model(read_solver(path("examples/cifar10/cifar10_quick_solver.prototxt")).model, 1);
   EXPECT_EQ(cifar->sources(Phase::test).at(0).batch, 100);
-  EXPECT_THAT(refusal([&] { cifar->bind(Phase::train, images({3, 32, 32})); }),
-              HasSubstr(":2: cifar: examples/cifar10/mean.binaryproto"));  // which Caffe does not ship
+  cifar->bind(Phase::train, images({3, 32, 32}));
+  EXPECT_EQ(cifar->absent_means().at(0).path, "examples/cifar10/mean.binaryproto");  // which Caffe does not ship
 }
 
-TEST_F(StockFiles, WhatWeLackIsRefusedByName) {
+TEST_F(StockFiles, CaffeNetHasItsKnownSize) {
   const Solver caffenet = read_solver(path("models/bvlc_reference_caffenet/solver.prototxt"));
-  EXPECT_THAT(refusal([&] { load_model(caffenet.model, 1); }), HasSubstr("norm1: the layer type \"LRN\""));
-  EXPECT_THAT(refusal([] { load_net(path("models/bvlc_reference_caffenet/deploy.prototxt")); }), HasSubstr("\"LRN\""));
-  EXPECT_THAT(refusal([] { read_solver(path("examples/mnist/lenet_consolidated_solver.prototxt")); }),
-              HasSubstr("the V1 syntax"));
+  EXPECT_EQ(trained_count(caffenet.model, {3, 256, 256}), 60'965'224);
+  const auto deployed = load_net(path("models/bvlc_reference_caffenet/deploy.prototxt"));
+  deployed->bind(Phase::test, deployed->sources(Phase::test).at(0).declared);
+  EXPECT_EQ(deployed->describe(Phase::test, 10).back().outputs.at(0).shape, (Shape{10, 1000}));
 }
 
 }  // namespace

@@ -54,6 +54,19 @@ TEST_F(CaffeSolver, FindsItsNetsAndWeightsBesideIt) {
   EXPECT_THAT(solver.weights, ElementsAre(weights, "x", "y"));
 }
 
+TEST_F(CaffeSolver, TestNetsComeInCaffesOrder) {
+  const Solver solver = read(
+      "net: 'general' test_net: 'named' test_net_param {} test_iter: [1, 2, 3] "
+      "test_state { stage: 'a' } test_state { stage: 'b' } test_state { stage: 'c' }");
+  EXPECT_EQ(solver.model.test.test_net_param, 0);
+  ASSERT_EQ(solver.model.further_tests.size(), 2);
+  EXPECT_EQ(solver.model.further_tests[0].net.path, "named");
+  const auto& [last, batches] = solver.model.further_tests[1];
+  EXPECT_EQ(last.path, "general");
+  EXPECT_THAT(last.stages, ElementsAre("c"));
+  EXPECT_EQ(batches, 3);
+}
+
 TEST_F(CaffeSolver, TheWorkingDirectoryComesFirst) {
   folder_.write("CMakeLists.txt", "");
   EXPECT_EQ(read("net: 'CMakeLists.txt'").model.test.path, "CMakeLists.txt");
@@ -83,7 +96,8 @@ TEST_F(CaffeSolver, RefusesBadFieldsWithTheirLines) {
   EXPECT_THAT(refusal_of("weight_decay: 1e99"), HasSubstr(":2: weight_decay must be a finite"));
   EXPECT_THAT(refusal_of("warmup_iter: 5"), ::testing::ContainsRegex(":2: .*\"warmup_iter\""));
   EXPECT_THAT(refusal_of("net: 'a'\ntrain_net: 'b'"), HasSubstr(":3: give only one of net,"));
-  EXPECT_THAT(refusal_of("test_iter: 1 test_iter: 2"), HasSubstr(":2: several test nets are not supported"));
+  EXPECT_THAT(refusal_of("test_iter: [1, 2]\ntest_state {}"), HasSubstr(":3: give test_state once for each of the 2"));
+  EXPECT_THAT(refusal_of("test_net: ['a', 'b'] test_iter: 1"), HasSubstr(":2: give test_iter once for each of the 2"));
   EXPECT_THAT(refusal_of("test_state { phase: TRAIN }"), HasSubstr(":2: a state cannot name the other phase"));
 }
 

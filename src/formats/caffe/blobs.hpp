@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/parameters.hpp"
+#include "formats/model.hpp"
 
 namespace windlass::caffe {
 
@@ -30,6 +30,13 @@ struct BlobRegistry {
   std::map<std::string, std::string> shared;       // a `param` name to its parameter
   std::int64_t saved_values = 0;                   // a file repeats a shared blob for each of its layers
   bool training_is_bound = false;                  // so training would never reach a new parameter
+  std::vector<AbsentMean> absent_means;
+
+  void add(LayerBlobs layer) {
+    for (const auto& blob : layer.blobs) saved_values += element_count(blob.shape);
+    layer_index.emplace(layer.name, layers.size());
+    layers.push_back(std::move(layer));
+  }
 
   const LayerBlobs* find(const std::string& layer) const {
     const auto found = layer_index.find(layer);

@@ -11,7 +11,12 @@ void borrow_sources(NetDefinition& borrower, const NetDefinition& lender) {
   if (!borrower.sources.empty()) return;
   if (lender.sources.empty()) borrower.net.refuse_at({}, "the net has no Data, HDF5Data or Input layer to run with");
   borrower.sources = lender.sources;
-  for (Source& source : borrower.sources) source.data.path.clear();
+  for (Source& source : borrower.sources) {
+    source.data.path.clear();
+    source.data.unreadable.clear();
+    source.phase = borrower.phase;
+    source.data.images = for_phase(source.data.images, borrower.phase);
+  }
 }
 
 class CaffeModel final : public Model {
@@ -53,6 +58,8 @@ class CaffeModel final : public Model {
     return lower_bound_phase(phase, batch).layers;
   }
 
+  std::vector<AbsentMean> absent_means() const override { return registry_->absent_means; }
+
   std::unique_ptr<Model> with_test_net(const NetSpec& net) const override {
     auto other = std::make_unique<CaffeModel>(*this);
     other->test_ = {read_net(net, Phase::test)};
@@ -61,7 +68,7 @@ class CaffeModel final : public Model {
   }
 
   LoadedWeights load_weights(const std::string& path, const Arenas& arenas) const override {
-    return load_caffemodel(path, *registry_, arenas);
+    return load_stored_weights(path, *registry_, arenas);
   }
 
   std::string file_name() const override { return "model.caffemodel"; }

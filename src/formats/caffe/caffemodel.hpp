@@ -3,17 +3,22 @@
 #include <string>
 #include <vector>
 
-#include "formats/caffe/blobs.hpp"
-#include "formats/model.hpp"
+#include "formats/caffe/stored_weights.hpp"
 
 namespace windlass::caffe {
 
-/// Loads a .caffemodel by layer name. A layer whose blobs differ in number or shape is refused, and nothing changes.
-LoadedWeights load_caffemodel(const std::string& path, const BlobRegistry& registry, const Arenas& arenas);
-
 std::string serialize_caffemodel(const std::string& net_name, const BlobRegistry& registry, const Arenas& arenas);
 
-/// The values of a mean file (.binaryproto) for samples of this shape.
-std::vector<float> read_mean(const std::string& path, const Shape& sample);
+/// A .binaryproto, which holds one blob.
+struct BlobFile {
+  std::string place;
+  StoredBlob blob;
+
+  /// Refuses another shape, but for leading extents of 1.
+  std::vector<float> values(const Shape& shape) const;
+};
+
+/// `what` names its contents in messages, as in "mean".
+BlobFile read_blob_file(const std::string& path, const std::string& what);
 
 }  // namespace windlass::caffe

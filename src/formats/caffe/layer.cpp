@@ -1,6 +1,7 @@
 #include "formats/caffe/layer.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace windlass::caffe {
@@ -32,6 +33,12 @@ std::string create(Assembly& assembly, Parameter parameter, const std::optional<
   return registry.table.add(std::move(parameter)).name;
 }
 
+bool keeps_values(const Node& node) {
+  const auto* steps = std::get_if<op::Preprocess>(&node.op);
+  if (steps == nullptr) return node.is<op::Reshape, op::Transpose>();
+  return steps->crop.empty() && steps->scale == 1 && node.input(2) == kAbsent;
+}
+
 }  // namespace
 
 TensorId Layer::apply(Op op, std::vector<TensorId> inputs) const {
@@ -46,6 +53,54 @@ TensorId Layer::stop_gradient(TensorId x) const {
   return apply(op::Reshape{.shape = shape(x), .stops_gradient = true}, {x});
 }
 
+TensorId Layer::rows_of(TensorId x) const {
+  const Shape whole = shape(x);
+  if (whole.empty()) refuse("a bottom has no batch axis");
+  return reshape(x, {whole[0], element_count(whole) / whole[0]});
+}
+
+TensorId Layer::unary(op::UnaryFunction function, TensorId x, float alpha) const {
+  return apply(op::Unary{function, alpha}, {x});
+}
+TensorId Layer::add(TensorId a, TensorId b) const { return apply(op::Binary{op::BinaryFunction::add}, {a, b}); }
+TensorId Layer::subtract(TensorId a, TensorId b) const {
+  return apply(op::Binary{op::BinaryFunction::subtract}, {a, b});
+}
+TensorId Layer::multiply(TensorId a, TensorId b) const {
+  return apply(op::Binary{op::BinaryFunction::multiply}, {a, b});
+}
+
+TensorId Layer::with_number(op::BinaryFunction function, TensorId x, float number) const {
+  return apply(op::Binary{function}, {x, graph().constant(Shape(shape(x).size(), 1), {number})});
+}
+
+TensorId Layer::affine(TensorId x, float scale, float shift) const {
+  if (scale != 1) x = unary(op::UnaryFunction::scale, x, scale);
+  return shift == 0 ? x : with_number(op::BinaryFunction::add, x, shift);
+}
+
+TensorId Layer::sum_from(TensorId x, int first) const {
+  Shape kept = shape(x);
+  std::fill(kept.begin() + first, kept.end(), 1);
+  return apply(op::Sum{kept}, {x});
+}
+
+TensorId Layer::with_slope(TensorId value, TensorId slope, TensorId x) const {
+  const TensorId zero = subtract(x, stop_gradient(x));
+  const TensorId change = multiply(zero, stop_gradient(slope));
+  return add(stop_gradient(value), change);
+}
+
+std::optional<std::size_t> Layer::field_behind(TensorId x) const {
+  const Net& net = assembly.net;
+  for (const Node& node : std::views::reverse(net.graph.nodes)) {
+    if (node.output(0) == x && keeps_values(node)) x = node.input(0);
+  }
+  const auto found = std::ranges::find(net.fields, x);
+  if (found == net.fields.end()) return std::nullopt;
+  return found - net.fields.begin();
+}
+
 int Layer::axis(const Block& options, std::string_view field) const {
   const Shape x = shape(bottoms.front());
   const auto rank = std::ssize(x);
@@ -54,9 +109,9 @@ int Layer::axis(const Block& options, std::string_view field) const {
   return static_cast<int>(given < 0 ? given + rank : given);
 }
 
-int Layer::sample_axis(const Block& options) const {
-  const int found = axis(options);
-  if (found == 0) options.refuse_at("axis", "this layer cannot work along the batch axis, which workers divide");
+int Layer::sample_axis(const Block& options, std::string_view field) const {
+  const int found = axis(options, field);
+  if (found == 0) options.refuse_at(field, "this layer cannot work along the batch axis, which workers divide");
   return found;
 }
 
@@ -96,7 +151,8 @@ TensorId Layer::learned(const Shape& blob_shape, const Block& filler) {
 }
 
 const LayerType* find_layer_type(std::string_view name) {
-  for (const auto types : {weighted_layers(), plain_layers(), loss_layers()}) {
+  for (const auto types :
+       {weighted_layers(), recurrent_layers(), element_layers(), region_layers(), shape_layers(), loss_layers()}) {
     const auto found = std::ranges::find(types, name, &LayerType::name);
     if (found != types.end()) return &*found;
   }

@@ -25,6 +25,7 @@ struct Assembly {
   RandomKey key;
   BlobRegistry& registry;
   SharedParams shared_params;
+  bool time_major = false;  // some data has its samples along axis 1
 
   std::int64_t batch() const { return net.graph[net.positions].count(); }
 };
@@ -48,11 +49,33 @@ struct Layer {
   TensorId reshape(TensorId x, const Shape& wanted) const;
   TensorId stop_gradient(TensorId x) const;
 
+  /// x with all axes but the first joined.
+  TensorId rows_of(TensorId x) const;
+
+  // Operands have one rank, and broadcast.
+  TensorId unary(op::UnaryFunction function, TensorId x, float alpha = 0) const;
+  TensorId add(TensorId a, TensorId b) const;
+  TensorId subtract(TensorId a, TensorId b) const;
+  TensorId multiply(TensorId a, TensorId b) const;
+  TensorId with_number(op::BinaryFunction function, TensorId x, float number) const;
+
+  /// scale * x + shift, in as few nodes as that needs.
+  TensorId affine(TensorId x, float scale, float shift = 0) const;
+
+  /// Sums over the axes from `first` on, which keep an extent of 1.
+  TensorId sum_from(TensorId x, int first) const;
+
+  /// `value`, with `slope` as its derivative by x and no other gradient: for where Caffe's is not the true one.
+  TensorId with_slope(TensorId value, TensorId slope, TensorId x) const;
+
+  /// The field whose values x holds unchanged, if there is one.
+  std::optional<std::size_t> field_behind(TensorId x) const;
+
   /// The axis of the first bottom that `field` names, counting from the end if it is negative.
   int axis(const Block& options, std::string_view field = "axis") const;
 
   /// The same, refusing the batch axis: the result would depend on how workers divide the batch.
-  int sample_axis(const Block& options) const;
+  int sample_axis(const Block& options, std::string_view field = "axis") const;
 
   /// The layer's next blob.
   TensorId parameter(const Shape& blob_shape, const Filler& filler, Parameter::Kind kind = Parameter::Kind::trained);
@@ -75,7 +98,10 @@ struct LayerType {
 inline constexpr int kAnyNumber = 1 << 16;
 
 std::span<const LayerType> weighted_layers();
-std::span<const LayerType> plain_layers();
+std::span<const LayerType> recurrent_layers();
+std::span<const LayerType> element_layers();
+std::span<const LayerType> region_layers();
+std::span<const LayerType> shape_layers();
 std::span<const LayerType> loss_layers();
 
 /// Null for the data and input layers, and for a type that we lack.

@@ -1,8 +1,7 @@
-// Blocks of options that several layers have: fillers, windows and data transforms.
+// Blocks of options that several layers have: fillers and windows.
 
 #include <cmath>
 
-#include "formats/caffe/caffemodel.hpp"
 #include "formats/caffe/layer.hpp"
 
 namespace windlass::caffe {
@@ -40,21 +39,6 @@ Shape per_axis_or_pair(const Block& options, const std::string& field, const std
   if (axes != 2) options.refuse_at(height, "{} and {} need 2 spatial axes, not {}", height, width, axes);
   const std::int64_t least = stem == "pad" ? 0 : 1;
   return {options.at_least(least, height), options.at_least(least, width)};
-}
-
-TensorId mean_of(const Layer& layer, const Block& transform, const Shape& sample) {
-  if (transform.has("mean_file")) {
-    if (transform.has("mean_value")) transform.refuse_at("mean_value", "give either mean_file or mean_value");
-    return layer.graph().constant(sample, read_mean(locate(transform.text("mean_file"), transform.file()), sample));
-  }
-  auto values = transform.all<float>("mean_value");
-  if (values.empty()) return kAbsent;
-  const auto channels = sample.empty() ? 1 : sample[0];
-  if (values.size() == 1) values.resize(channels, float{values.front()});
-  if (std::ssize(values) != channels) {
-    transform.refuse_at("mean_value", "{} mean values do not fit {} channels", values.size(), channels);
-  }
-  return layer.graph().constant(sample.empty() ? Shape{} : Shape{channels}, values);
 }
 
 }  // namespace
@@ -107,23 +91,6 @@ op::Window read_window(const Block& options, const Shape& input, const std::opti
   if (element_count(window.kernel) == 0) options.refuse_at("kernel_size", "kernel_size must be at least 1");
   if (element_count(window.strides) == 0) options.refuse_at("stride", "stride must be at least 1");
   return window;
-}
-
-TensorId preprocess(const Layer& layer, TensorId feed, const std::optional<Block>& transform) {
-  const TensorId positions = layer.assembly.net.positions;
-  if (!transform) {
-    return layer.graph()[feed].type == ElementType::f32 ? feed : layer.apply(op::Preprocess{}, {feed, positions});
-  }
-  for (const char* field : {"force_color", "force_gray"}) {
-    if (transform->flag(field)) transform->refuse_at(field, "{} is not supported", field);
-  }
-  op::Preprocess steps{.mirror = transform->flag("mirror"), .scale = transform->real("scale"), .key = layer.key};
-  if (const auto crop = transform->integer("crop_size"); crop > 0) {
-    steps.crop = {crop, crop};
-    steps.random_crop = layer.phase == Phase::train;
-  }
-  const Shape batch = layer.shape(feed);
-  return layer.apply(steps, {feed, positions, mean_of(layer, *transform, Shape(batch.begin() + 1, batch.end()))});
 }
 
 }  // namespace windlass::caffe

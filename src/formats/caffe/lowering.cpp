@@ -1,6 +1,7 @@
 #include "formats/caffe/lowering.hpp"
 
 #include <map>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -43,27 +44,22 @@ class Assembler {
  public:
   explicit Assembler(Assembly assembly) : assembly_(std::move(assembly)) {}
 
-  void add_source(const Source& source) {
-    const bool declared = !source.data.declared.empty();
-    const auto type = declared ? "Input" : source.layer.text("type");
-    Layer layer{assembly_, source.layer, declared ? "input" : source.layer.text("name")};
-    layer.phase = declared ? assembly_.phase : phase_of(source.layer, assembly_.phase);
-    layer.key = next_key(layer.name);
-    const auto names = declared ? source.data.fields : source.layer.all<std::string>("top");
-    LayerSummary summary{layer.name, type};
-    for (std::size_t i = 0; i < names.size(); ++i) {
-      TensorId feed = assembly_.net.fields.at(next_field_++);
-      Shape shape = layer.shape(feed);
-      std::optional<Block> transform;
-      if (declared) {
+  void add_source(const Source& source, const Block& net) {
+    Layer layer{assembly_, net, source.name, source.phase, next_key(source.name)};
+    LayerSummary summary{source.name, source.type};
+    for (std::size_t i = 0; i < source.tops.size(); ++i) {
+      const Source::Top& top = source.tops[i];
+      TensorId x = assembly_.net.fields.at(next_field_++);
+      Shape shape = layer.shape(x);
+      if (!source.data.declared.empty()) {
         shape = declared_shape(source.data.declared[i], shape);
-      } else if (type == "Data" && i == 0) {
-        if (shape.size() == 3) shape.insert(shape.begin() + 1, 1);  // grey images, stored with no channel axis
-        transform = source.layer.given<Block>("transform_param");
+      } else if (top.is_image && shape.size() == 3) {
+        shape.insert(shape.begin() + 1, 1);  // grey images, stored with no channel axis
       }
-      feed = preprocess(layer, layer.reshape(feed, shape), transform);
-      publish(names[i], feed, false);
-      summary.outputs.push_back({names[i], layer.shape(feed)});
+      x = preprocess(layer, layer.reshape(x, shape), top.transform);
+      if (top.time_major) x = steps_first(layer, x);
+      publish(top.name, x, false);
+      summary.outputs.push_back({top.name, layer.shape(x)});
     }
     summaries_.push_back(std::move(summary));
   }
@@ -115,6 +111,15 @@ class Assembler {
     return shape;
   }
 
+  TensorId steps_first(const Layer& layer, TensorId x) {
+    assembly_.time_major = true;
+    if (layer.shape(x).size() == 1) x = layer.rows_of(x);
+    op::Transpose swap{std::vector<int>(layer.shape(x).size())};
+    std::iota(swap.axes.begin(), swap.axes.end(), 0);
+    std::swap(swap.axes[0], swap.axes[1]);
+    return layer.apply(swap, {x});
+  }
+
   void publish(const std::string& top, TensorId tensor, bool in_place) {
     if (tops_.insert_or_assign(top, tensor).second) {
       top_names_.push_back(top);
@@ -134,11 +139,11 @@ class Assembler {
         block.refuse_at("bottom", "no earlier layer of the {} phase has the top {}",
                         assembly_.phase == Phase::train ? "TRAIN" : "TEST", bottom);
       }
-      if (found->second == kAbsent) {
+      if (found->second == kAbsent && block.text("type") != "Silence") {
         block.refuse_at("bottom", "{} is a mean over all workers' samples, so no layer can read it", bottom);
       }
       read_tops_.insert(bottom);
-      const bool stops = !propagates.empty() && !propagates[layer.bottoms.size()];
+      const bool stops = found->second != kAbsent && !propagates.empty() && !propagates[layer.bottoms.size()];
       layer.bottoms.push_back(stops ? layer.stop_gradient(found->second) : found->second);
     }
   }
@@ -147,7 +152,7 @@ class Assembler {
     const Block& block = layer.block;
     const auto bottoms = block.all<std::string>("bottom");
     auto names = block.all<std::string>("top");
-    if (names.empty()) names.push_back(layer.name);  // a loss need not name its top
+    if (names.empty() && layer.metric) names.push_back(layer.name);  // a loss need not name its top
     check_one_for_each(block, "loss_weight", static_cast<int>(names.size()), "top");
     std::vector<LayerSummary::Output> outputs;
     for (std::size_t i = 0; i < names.size(); ++i) {
@@ -192,10 +197,8 @@ class Assembler {
     if (const LayerBlobs* known = registry.find(layer.name)) {
       if (known->blobs.size() != layer.blobs.size()) refuse("the layer has fewer blobs than it has in the other phase");
     } else {
-      registry.layer_index.emplace(layer.name, registry.layers.size());
-      registry.layers.push_back({layer.name, block.text("type"), block.all<std::string>("bottom"),
-                                 block.all<std::string>("top"), layer.blobs});
-      for (const auto& blob : layer.blobs) registry.saved_values += element_count(blob.shape);
+      registry.add({layer.name, block.text("type"), block.all<std::string>("bottom"), block.all<std::string>("top"),
+                    layer.blobs});
       if (registry.saved_values > kMaxSavedValues) {
         refuse("the net has more than {} parameters, the most that a .caffemodel holds", kMaxSavedValues);
       }
@@ -231,7 +234,8 @@ Lowered lower(const NetDefinition& definition, std::span<const Field> fields, st
   const NetSource& first = definition.sources.front().data;
   Net net = at_place(first.place, [&] { return Net(fields, batch); });
   Assembler assembler({std::move(net), definition.phase, first.batch, key, registry, std::move(shared)});
-  for (const Source& source : definition.sources) at_place(source.data.place, [&] { assembler.add_source(source); });
+  for (const Source& source : definition.sources)
+    at_place(source.data.place, [&] { assembler.add_source(source, definition.net); });
   for (const Block& layer : definition.layers) at_place(layer.place(), [&] { assembler.add_layer(layer); });
   return std::move(assembler).finish();
 }

@@ -4,15 +4,10 @@
 #include <vector>
 
 #include "formats/caffe/prototxt.hpp"
+#include "formats/caffe/source_layers.hpp"
 #include "formats/model.hpp"
 
 namespace windlass::caffe {
-
-/// The tops of one data layer, or those of all the inputs that a net declares.
-struct Source {
-  NetSource data;
-  Block layer;  // the net itself for declared inputs
-};
 
 /// The part of a net that one phase runs.
 struct NetDefinition {

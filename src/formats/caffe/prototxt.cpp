@@ -6,8 +6,10 @@
 #include <cmath>
 #include <filesystem>
 #include <limits>
+#include <set>
 #include <type_traits>
 
+#include "formats/caffe/upgrade.hpp"
 #include "prototxt.pb.h"
 #include "storage/storage.hpp"
 
@@ -46,6 +48,21 @@ struct Document {
   std::unique_ptr<pb::Message> root;
   pb::TextFormat::ParseInfoTree lines;
   Complaints complaints;
+  std::set<const pb::Message*> v1;  // the nets and layers that were written in that syntax
+
+  void upgrade_net(prototxt::Net& net) {
+    if (!upgrade(net)) return;
+    v1.insert(&net);
+    for (const prototxt::Layer& layer : net.layer()) v1.insert(&layer);
+  }
+
+  void upgrade_nets() {
+    if (auto* net = pb::DynamicCastMessage<prototxt::Net>(root.get())) return upgrade_net(*net);
+    auto& solver = pb::DynamicCastMessage<prototxt::Solver>(*root);
+    if (solver.has_net_param()) upgrade_net(*solver.mutable_net_param());
+    if (solver.has_train_net_param()) upgrade_net(*solver.mutable_train_net_param());
+    for (prototxt::Net& net : *solver.mutable_test_net_param()) upgrade_net(net);
+  }
 };
 
 }  // namespace
@@ -63,8 +80,18 @@ struct Block::View {
     return field;
   }
 
+  /// The field under which `lines` knows this one, or null.
+  const pb::FieldDescriptor* as_written(const pb::FieldDescriptor* field) const {
+    if (lines == nullptr) return nullptr;
+    if (!document->v1.contains(message)) return field;
+    if (message->GetDescriptor() == prototxt::Net::descriptor())
+      return field->name() == "layer" ? find("layers") : field;
+    return prototxt::V1Layer::descriptor()->FindFieldByName(field->name());
+  }
+
   int line_of(const pb::FieldDescriptor* field, int index) const {
-    if (lines == nullptr) return line;
+    field = as_written(field);
+    if (field == nullptr) return line;
     const auto found = field->is_repeated() ? lines->GetFieldLocation(field, index) : lines->GetFieldLocation(field);
     return found.ok() ? found->full.start.line + 1 : line;
   }
@@ -72,9 +99,10 @@ struct Block::View {
   View nested(const pb::FieldDescriptor* field, int index) const {
     const pb::Reflection& values = *message->GetReflection();
     const bool repeated = field->is_repeated();
+    const auto* written = as_written(field);
     View inner{document,
                repeated ? &values.GetRepeatedMessage(*message, field, index) : &values.GetMessage(*message, field),
-               lines == nullptr ? nullptr : lines->GetTreeForNested(field, repeated ? index : -1),
+               written == nullptr ? nullptr : lines->GetTreeForNested(written, repeated ? index : -1),
                line_of(field, index), layer};
     if (const auto* named = pb::DynamicCastMessage<prototxt::Layer>(inner.message)) inner.layer = named->name();
     return inner;
@@ -97,6 +125,7 @@ Block Block::read(const std::string& path, FileKind kind) {
   if (!parser.ParseFromString(read_text(path), document->root.get())) {
     refuse("{}:{}", path, document->complaints.error);
   }
+  document->upgrade_nets();
   return Block(std::make_shared<const View>(View{document, document->root.get(), &document->lines}));
 }
 

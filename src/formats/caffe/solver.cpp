@@ -84,26 +84,55 @@ void apply_state(NetSpec& net, const Block& state, Phase phase) {
   net.stages = state.all<std::string>("stage");
 }
 
-ModelSpec read_nets(const Block& solver) {
-  const auto take = [&](NetSpec& net, const std::vector<std::string_view>& fields) {
-    int given = 0;
-    for (const std::string_view field : fields) {
-      given += solver.count(field);
-      if (!solver.has(field)) continue;
-      if (given > 1) solver.refuse_at(field, "give only one of {}, once", fmt::join(fields, ", "));
-      net.inside_solver = field.ends_with("_param");
-      net.path = net.inside_solver ? solver.file() : caffe::locate(solver.text(field), solver.file());
-    }
-  };
-  for (const char* field : {"test_iter", "test_state"}) {
-    if (solver.count(field) > 1) solver.refuse_at(field, "several test nets are not supported");
+NetSpec net_in(const Block& solver, std::string_view field, int index = 0) {
+  if (field.ends_with("_param")) return {.path = solver.file(), .inside_solver = true};
+  return {caffe::locate(solver.get<std::string>(field, index), solver.file())};
+}
+
+NetSpec read_training_net(const Block& solver) {
+  constexpr std::array<std::string_view, 4> kFields{"net", "net_param", "train_net", "train_net_param"};
+  std::optional<NetSpec> net;
+  for (const std::string_view field : kFields) {
+    if (!solver.has(field)) continue;
+    if (net) solver.refuse_at(field, "give only one of {}", fmt::join(kFields, ", "));
+    net = net_in(solver, field);
   }
-  ModelSpec spec;
-  take(spec.train, {"net", "net_param", "train_net", "train_net_param"});
-  spec.test = spec.train;
-  take(spec.test, {"test_net", "test_net_param"});
+  return net.value_or(NetSpec{});
+}
+
+/// There is one for each test_iter, and at least one. Those that the solver does not name are the general net.
+std::vector<FurtherTest> read_test_nets(const Block& solver, const NetSpec& general) {
+  constexpr int kMaxTestNets = 100;
+  std::vector<FurtherTest> tests;
+  for (int i = 0; i < solver.count("test_net_param"); ++i)
+    tests.emplace_back(net_in(solver, "test_net_param")).net.test_net_param = i;
+  for (int i = 0; i < solver.count("test_net"); ++i) tests.push_back({net_in(solver, "test_net", i)});
+  const auto batches = solver.all<std::int64_t>("test_iter");
+  const std::size_t count = std::max<std::size_t>(batches.size(), 1);
+  if (tests.size() > count)
+    solver.refuse_at("test_iter", "give test_iter once for each of the {} test nets", tests.size());
+  if (count > kMaxTestNets) solver.refuse_at("test_iter", "the solver is past the limit of {} test nets", kMaxTestNets);
+  tests.resize(count, {general});
+
+  const auto states = solver.all<Block>("test_state");
+  if (!states.empty() && states.size() != count) {
+    solver.refuse_at("test_state", "give test_state once for each of the {} test nets, or not at all", count);
+  }
+  for (std::size_t i = 0; i < states.size(); ++i) apply_state(tests[i].net, states[i], Phase::test);
+  for (std::size_t i = 0; i < batches.size(); ++i) {
+    if (batches[i] < (count > 1 ? 1 : 0))
+      solver.refuse_at("test_iter", "test_iter must be positive, not {}", batches[i]);
+    tests[i].test_iter = batches[i];
+  }
+  return tests;
+}
+
+ModelSpec read_nets(const Block& solver) {
+  ModelSpec spec{.train = read_training_net(solver)};
+  const auto tests = read_test_nets(solver, spec.train);
+  spec.test = tests.front().net;
+  spec.further_tests.assign(tests.begin() + 1, tests.end());
   apply_state(spec.train, solver.child("train_state"), Phase::train);
-  if (solver.has("test_state")) apply_state(spec.test, solver.child("test_state"), Phase::test);
   return spec;
 }
 

@@ -6,6 +6,7 @@ real_caffe.py score NET WEIGHTS   prints the net's test scores as JSON
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -40,11 +41,37 @@ def write_samples(random):
         "label": random.randint(4, size=SAMPLES),
         "pixels": pixels,
         "pair": random.randint(3, size=(SAMPLES, 2)),
+        "same": random.randint(2, size=SAMPLES),
+        "shares": random.rand(SAMPLES, 5),
+        "bits": random.choice([0, 1, 255], size=(SAMPLES, 5)),
+        "words": random.randint(7, size=(SAMPLES, 5)),
+        "flags": (random.rand(SAMPLES, 5) < 0.8) * [0, 1, 1, 1, 1],
+        "next": random.randint(-1, 7, size=(SAMPLES, 5)),
     }
     with h5py.File(EXPECTED / "samples.h5", "w") as file:
         for name, values in fields.items():
             file.create_dataset(name, data=values.astype("f4"), track_times=False)
     (EXPECTED / "samples.txt").write_text(f"{EXPECTED}/samples.h5\n")
+    gains = caffe.io.array_to_blobproto(random.rand(1, 1, 4, 4))
+    (EXPECTED / "gains.binaryproto").write_bytes(gains.SerializeToString())
+
+
+def without_cos_data(net_file, folder):
+    """The net, with a leading CoSData layer replaced by HDF5Data layers that give the same batch."""
+    head, _, rest = Path(net_file).read_text().partition("\n}\n")
+    if "CoSData" not in head:
+        return net_file
+    layers = ""
+    with h5py.File(EXPECTED / "samples.h5", "r") as samples:
+        for name, options in re.findall(r'top { name: "(\w+)"(.*)', head):
+            values = samples[name][()].T if "transpose" in options else samples[name][()]
+            with h5py.File(folder / f"{name}.h5", "w") as file:
+                file[name] = values
+            (folder / name).write_text(f"{folder}/{name}.h5\n")
+            source = f'source: "{folder / name}" batch_size: {len(values)}'
+            layers += f'layer {{ name: "{name}" type: "HDF5Data" top: "{name}" hdf5_data_param {{ {source} }} }}\n'
+    (folder / "net").write_text(layers + rest)
+    return str(folder / "net")
 
 
 def write_records(random):
@@ -71,15 +98,16 @@ def write_initial_weights(net_file, path, random):
 
 def score(net_file, weights):
     """The mean over the test batches of each loss and accuracy."""
-    layers = text_format.Parse(Path(net_file).read_text(), caffe_pb2.NetParameter()).layer
-    names = [each.top[0] for each in layers if each.type.endswith(("Loss", "Accuracy")) or each.loss_weight]
     net = caffe.Net(net_file, caffe.TEST, weights=str(weights))
+    written = text_format.Parse(Path(net_file).read_text(), caffe_pb2.NetParameter())
+    names = [each.top[0] for each in written.layer if each.type.endswith(("Loss", "Accuracy")) or each.loss_weight]
+    names += net.outputs if written.layers else []
     batches = SAMPLES // next(iter(net.blobs.values())).shape[0]
     outputs = [{name: top.sum() for name, top in net.forward(blobs=names).items()} for _ in range(batches)]
     return {name: float(np.mean([each[name] for each in outputs])) for name in names}
 
 
-def write_expected():
+def write_expected(scratch):
     shutil.rmtree(EXPECTED)
     EXPECTED.mkdir()
     write_samples(np.random.RandomState(1))
@@ -89,11 +117,15 @@ def write_expected():
         settings = text_format.Parse(solver_file.read_text(), caffe_pb2.SolverParameter())
         initial = EXPECTED / f"{Path(settings.net).stem}.initial.caffemodel"
         trained = EXPECTED / f"{solver_file.stem}.caffemodel"
+        settings.net = without_cos_data(settings.net, scratch)
+        (scratch / "solver").write_text(text_format.MessageToString(settings))
         write_initial_weights(settings.net, initial, np.random.RandomState(3))
-        solver = caffe.get_solver(str(solver_file))
+        solver = caffe.get_solver(str(scratch / "solver"))
         solver.net.copy_from(str(initial))
         solver.step(settings.max_iter)
         solver.net.save(str(trained))
+        if solver_file.stem == "v1":
+            solver.net.save_hdf5(f"{trained}.h5")
         scores[solver_file.stem] = score(settings.net, trained)
     (EXPECTED / "scores.json").write_text(json.dumps(scores, indent=1) + "\n")
     (EXPECTED / "records" / "lock.mdb").unlink()
@@ -101,7 +133,8 @@ def write_expected():
 
 if __name__ == "__main__":
     if sys.argv[1:] == ["expected"]:
-        write_expected()
+        with tempfile.TemporaryDirectory() as scratch_folder:
+            write_expected(Path(scratch_folder))
     elif sys.argv[1:2] == ["score"]:
         print(json.dumps(score(*sys.argv[2:])))
     else:
