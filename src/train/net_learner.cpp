@@ -7,21 +7,14 @@
 
 #include "base/fail.hpp"
 #include "graph/global_statistics.hpp"
-#include "train/weights.hpp"
+#include "train/initial_weights.hpp"
 
 namespace windlass {
 namespace {
 
-/// A run validates when it is asked to, and, without a solver, when the net names test data of its own.
-bool validates(const TrainOptions& options, const Solver& solver, const Model& model) {
-  if (!options.val.empty()) return true;
-  if (options.val_every && (options.val_every->each_epoch || options.val_every->steps > 0)) return true;
-  if (!options.solver.empty() && solver.test_iter == 0) return false;
-  const std::string path = model.sources(Phase::test).front().path;
-  return !path.empty() && (solver.test_iter > 0 || path != model.sources(Phase::train).front().path);
+DataOption training_data(const TrainOptions& options) {
+  return {"--data", options.data, {.cache_bytes = options.cache_mib << 20}};
 }
-
-ReaderOptions reader_of(const TrainOptions& options) { return {.cache_bytes = options.cache_mib << 20}; }
 
 bool all_finite(std::span<const float> values) {
   return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
@@ -34,15 +27,11 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
     : workers_(cluster.peers()),
       time_sheet_(time_sheet),
       model_(load_model(solver.model, choose_seed(options, solver))),
-      training_(
-          open_and_bind(*model_, Phase::train, {"--data", options.data, reader_of(options)}, cluster.host_peers())),
-      held_out_(
-          validates(options, solver, *model_)
-              ? open_and_bind(*model_, Phase::test, {"--val", options.val, reader_of(options)}, cluster.host_peers())
-              : PhaseData{}),
+      training_(open_and_bind(*model_, Phase::train, training_data(options), cluster.host_peers())),
+      data_replaced_(!options.data.empty()),
+      held_out_(options, solver, *model_, training_data(options), cluster.host_peers()),
       settings_(choose_run_settings(
-          options, solver,
-          {training_.net_batch, training_.samples->size(), workers_.size(), held_out_.samples != nullptr})),
+          options, solver, {training_.net_batch, training_.samples->size(), workers_.size(), !held_out_.empty()})),
       share_(even_part(settings_.global_batch, workers_.size(), workers_.index()).size()),
       micro_batches_(cut_into_micro_batches(share_, solver.iter_size, options.micro_batch)),
       runner_(*model_, Phase::train, training_, *device.backend),
@@ -58,24 +47,19 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
   if (model_->parameters().weight_count() == 0) refuse("{}: the net has no weights to train", solver.model.train.path);
   compile(options, device, cluster.layout());
 
-  if (held_out_.samples) {
-    const std::int64_t batch = std::min(held_out_.net_batch, options.micro_batch.value_or(held_out_.net_batch));
-    evaluator_.emplace(*model_, held_out_, *device.backend, batch, workers_);
-    periodic_samples_ = evaluator_->size();
-    if (solver.test_iter > 0) periodic_samples_ = std::min(periodic_samples_, solver.test_iter * held_out_.net_batch);
-  }
+  held_out_.compile(*device.backend, workers_, options.micro_batch);
   workers_.agree(settings_.fingerprint(), "the run's length, batch, seed, sync mode or amount of data");
   workers_.agree(batch_norm_.across_workers ? 1 : 0, "--sync-batchnorm");
   workers_.agree(wire_.factored.size(), "--factors");
   const ParameterTable& table = model_->parameters();
-  workers_.agree(RandomKey{}.fork(table.weight_count()).fork(table.buffer_count()).fork(periodic_samples_).bits,
+  workers_.agree(RandomKey{}.fork(table.weight_count()).fork(table.buffer_count()).fork(held_out_.fingerprint()).bits,
                  "the net or its validation data");
 
   // Copying the data to the GPU pays only if this worker would otherwise read at least as much.
   const Dataset& data = *training_.samples;
   const bool rereads =
       static_cast<double>(settings_.steps) * static_cast<double>(share_) >= static_cast<double>(data.size());
-  const Dataset* labels = resident_ && rereads ? resident_->keep_if_it_fits(data, runner_.metrics()) : nullptr;
+  const Dataset* labels = resident_ && rereads ? resident_->keep_if_it_fits(data, runner_.label_fields()) : nullptr;
   loader_.emplace(labels != nullptr ? *labels : data,
                   Schedule::training(data, settings_.sharding, settings_.seed, settings_.global_batch,
                                      {workers_.index(), workers_.size()}));
@@ -120,8 +104,7 @@ ExchangeSettings NetLearner::exchange_settings() const {
 void NetLearner::introduce(Progress& progress) const {
   const std::string name = model_->name();
   progress.say(fmt::format("net: {}{} weights", name.empty() ? "" : name + ", ", model_->parameters().weight_count()));
-  progress.say(fmt::format("data: {} samples for training, {} for validation", training_.samples->size(),
-                           evaluator_ ? std::to_string(evaluator_->size()) : "none"));
+  progress.say(fmt::format("data: {} samples for training, {}", training_.samples->size(), held_out_.description()));
   if (resident_) progress.say(resident_->description());
   if (const auto count = wire_.factored.size(); count > 0) {
     progress.say(
@@ -133,11 +116,9 @@ void NetLearner::introduce(Progress& progress) const {
 void NetLearner::initialize(std::span<float> weights, const std::vector<std::string>& files, Progress& progress) {
   const Arenas arenas{.weights = weights, .buffers = arenas_.buffers};
   model_->parameters().initialize(arenas, RandomKey{settings_.seed}.fork("fillers"));
-  if (files.empty()) return;
-  const auto missing = load_weight_files(*model_, files, arenas);
-  progress.say(fmt::format("weights: {}", fmt::join(files, ", ")));
-  if (!missing.empty())
-    progress.say(fmt::format("not in those weights, so starting afresh: {}", fmt::join(missing, ", ")));
+  for (const auto& line :
+       load_initial_weights(*model_, files, arenas, data_replaced_ ? training_.samples.get() : nullptr))
+    progress.say(line);
 }
 
 void NetLearner::connect(Exchange& exchange) {
@@ -243,10 +224,7 @@ void NetLearner::average_running_statistics() {
   }
 }
 
-std::optional<Scores> NetLearner::validate(Validation validation) {
-  if (!evaluator_) return std::nullopt;
-  return evaluator_->evaluate(arenas_, validation == Validation::complete ? evaluator_->size() : periodic_samples_);
-}
+std::optional<Scores> NetLearner::validate(Validation validation) { return held_out_.evaluate(arenas_, validation); }
 
 std::optional<std::string> NetLearner::serialize() const {
   if (!all_finite(arenas_.weights) || !all_finite(arenas_.buffers)) return std::nullopt;

@@ -9,8 +9,8 @@
 #include "sync/exchange.hpp"
 #include "train/batch_norm_choice.hpp"
 #include "train/device_choice.hpp"
-#include "train/evaluator.hpp"
 #include "train/factored_layers.hpp"
+#include "train/held_out.hpp"
 #include "train/learner.hpp"
 #include "train/net_runner.hpp"
 #include "train/progress.hpp"
@@ -64,7 +64,8 @@ class NetLearner : public Learner {
   TimeSheet& time_sheet_;
   std::unique_ptr<Model> model_;
   PhaseData training_;
-  PhaseData held_out_;  // no samples if the run does not validate
+  bool data_replaced_;
+  HeldOut held_out_;
   RunSettings settings_;
   std::int64_t share_;  // of each global batch
   std::vector<Range> micro_batches_;
@@ -74,8 +75,6 @@ class NetLearner : public Learner {
   WireSettings wire_;
   Backend& backend_;
   std::optional<FactoredLayers> factored_;
-  std::optional<Evaluator> evaluator_;
-  std::int64_t periodic_samples_ = 0;
 
   Exchange* exchange_ = nullptr;
   Pages buffers_;

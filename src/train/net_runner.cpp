@@ -36,6 +36,7 @@ NetRunner::NetRunner(const Model& model, Phase phase, const PhaseData& data, Bac
     : model_(&model), phase_(phase), data_(data.samples.get()), backend_(&backend), feeds_(data_->fields().size() + 1) {
   const Net net = model.build(phase, data.net_batch);
   metrics_ = net.metrics;
+  indices_ = net.indices;
   has_batch_norm_ = std::ranges::any_of(net.graph.nodes, [](const Node& node) { return node.is<op::BatchNorm>(); });
   scales_.resize(metrics_.size());
   for (std::size_t i = 0; i < metrics_.size(); ++i) {
@@ -50,13 +51,22 @@ std::optional<double> NetRunner::fixed_count(const Metric& metric, std::int64_t 
   return static_cast<double>(samples * element_count(data_->fields()[metric.labels->field].shape));
 }
 
+std::vector<LabelField> NetRunner::label_fields() const {
+  std::vector<LabelField> fields = indices_;
+  for (const Metric& metric : metrics_) {
+    if (metric.labels) fields.push_back(*metric.labels);
+  }
+  return fields;
+}
+
 void NetRunner::check_and_count(const Batch& batch, Range rows, std::span<double> counts) const {
+  const auto check = [&](const LabelField& labels) {
+    const bool bytes = data_->fields()[labels.field].type == ElementType::u8;
+    return (bytes ? check_labels<std::uint8_t> : check_labels<float>)(*data_, batch, rows, labels);
+  };
+  std::ranges::for_each(indices_, check);
   for (std::size_t i = 0; i < metrics_.size(); ++i) {
-    std::int64_t valid = 0;
-    if (const auto& labels = metrics_[i].labels) {
-      const bool bytes = data_->fields()[labels->field].type == ElementType::u8;
-      valid = (bytes ? check_labels<std::uint8_t> : check_labels<float>)(*data_, batch, rows, *labels);
-    }
+    const std::int64_t valid = metrics_[i].labels ? check(*metrics_[i].labels) : 0;
     counts[i] += fixed_count(metrics_[i], rows.size()).value_or(static_cast<double>(valid));
   }
 }

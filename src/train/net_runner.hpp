@@ -25,6 +25,9 @@ class NetRunner {
 
   const std::vector<Metric>& metrics() const { return metrics_; }
 
+  /// The fields that `check_and_count` reads.
+  std::vector<LabelField> label_fields() const;
+
   std::size_t field_count() const { return data_->fields().size(); }
 
   bool has_batch_norm() const { return has_batch_norm_; }
@@ -64,6 +67,7 @@ class NetRunner {
   const Dataset* data_;
   Backend* backend_;
   std::vector<Metric> metrics_;
+  std::vector<LabelField> indices_;
   bool has_batch_norm_ = false;
   std::optional<std::int64_t> statistics_samples_;
   std::vector<FactoredMatrix> factored_;

@@ -67,12 +67,10 @@ void ResidentExchange::start(const std::function<void(std::span<float> weights)>
   training_->join(id, workers_.index(), workers_.size());
 }
 
-const Dataset* ResidentExchange::keep_if_it_fits(const Dataset& data, const std::vector<Metric>& metrics) {
+const Dataset* ResidentExchange::keep_if_it_fits(const Dataset& data, const std::vector<LabelField>& checked) {
   if (!training_->reserve_samples(data.size())) return nullptr;
   std::map<std::size_t, std::vector<std::byte>> labels;
-  for (const Metric& metric : metrics) {
-    if (metric.labels) labels.try_emplace(metric.labels->field);
-  }
+  for (const LabelField& each : checked) labels.try_emplace(each.field);
   for_each_batch(data, 1, [&](const Batch& batch) {
     for (std::size_t field = 0; field < data.fields().size(); ++field) {
       training_->keep_samples(field, batch.samples().front(), batch.field(field));

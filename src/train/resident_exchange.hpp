@@ -36,7 +36,7 @@ class ResidentExchange final : public Exchange {
 
   /// Copies `data` to the GPU if it fits, and returns a stand-in to load batches from. That reads only the labels,
   /// which the host checks and counts. Null if it does not fit.
-  const Dataset* keep_if_it_fits(const Dataset& data, const std::vector<Metric>& metrics);
+  const Dataset* keep_if_it_fits(const Dataset& data, const std::vector<LabelField>& checked);
 
   /// For people.
   std::string description() const;

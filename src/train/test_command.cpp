@@ -19,10 +19,7 @@ Scores score_weights(const TestOptions& options, Cluster& cluster, const Machine
   const Pages weights(model->parameters().weight_count() * sizeof(float));
   const Pages buffers(model->parameters().buffer_count() * sizeof(float));
   const Arenas arenas{.weights = weights.as<float>(), .buffers = buffers.as<float>()};
-  if (const auto missing = load_weight_files(*model, options.weights, arenas); !missing.empty()) {
-    refuse("{}: no weights for these layers of the net: {}", fmt::join(options.weights, ", "),
-           fmt::join(missing, ", "));
-  }
+  require_weights(*model, options.weights, arenas);
 
   const std::int64_t batch = options.batch.value_or(data.net_batch);
   Evaluator evaluator(*model, data, *machine.device.backend, batch, cluster.peers());

@@ -8,19 +8,22 @@
 
 namespace windlass {
 
-std::vector<std::string> load_weight_files(const Model& model, const std::vector<std::string>& files,
-                                           const Arenas& arenas) {
-  std::vector<std::string> missing;
+LoadedWeights load_weight_files(const Model& model, const std::vector<std::string>& files, const Arenas& arenas) {
+  LoadedWeights all;
   for (const std::string& file : files) {
-    const LoadedWeights result = model.load_weights(file, arenas);
-    if (&file == &files.front()) missing = result.not_in_file;
-    std::erase_if(missing, [&](const std::string& layer) { return std::ranges::count(result.loaded, layer) > 0; });
+    const LoadedWeights one = model.load_weights(file, arenas);
+    if (&file == &files.front()) all.not_in_file = one.not_in_file;
+    for (const std::string& layer : one.loaded) {
+      std::erase(all.not_in_file, layer);
+      if (std::ranges::count(all.loaded, layer) == 0) all.loaded.push_back(layer);
+    }
+    all.not_in_net.insert(all.not_in_net.end(), one.not_in_net.begin(), one.not_in_net.end());
   }
-  return missing;
+  return all;
 }
 
 void require_weights(const Model& model, const std::vector<std::string>& files, const Arenas& arenas) {
-  const auto missing = load_weight_files(model, files, arenas);
+  const auto missing = load_weight_files(model, files, arenas).not_in_file;
   for (const AbsentMean& mean : model.absent_means()) {
     if (std::ranges::count(missing, mean.layer) == 0) continue;
     refuse("{}: there is no mean file {}, and the weights hold no mean", mean.place, mean.path);

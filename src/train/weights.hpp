@@ -7,11 +7,10 @@
 
 namespace windlass {
 
-/// Loads the files in order. Returns the layers with parameters that none of them has.
-std::vector<std::string> load_weight_files(const Model& model, const std::vector<std::string>& files,
-                                           const Arenas& arenas);
+/// Loads the files in order. A layer is `not_in_file` if none of them has it.
+LoadedWeights load_weight_files(const Model& model, const std::vector<std::string>& files, const Arenas& arenas);
 
-/// The same, refusing if there are any.
+/// The same, refusing if there is such a layer.
 void require_weights(const Model& model, const std::vector<std::string>& files, const Arenas& arenas);
 
 }  // namespace windlass
