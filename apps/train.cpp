@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 #include <functional>
 #include <memory>
@@ -106,6 +107,49 @@ void add_sync_options(CLI::App& command, TrainOptions& options) {
       "Between hosts, send a dense layer's inputs and output gradients if they are smaller. Default: auto");
 }
 
+/// "90s", "1.5m" or "2h" in seconds.
+std::optional<double> duration_of(const std::string& text) {
+  constexpr double kMaxCount = 1e9;
+  constexpr std::array kUnits{std::pair{'s', 1.0}, std::pair{'m', 60.0}, std::pair{'h', 3600.0}};
+  for (const auto& [letter, seconds] : kUnits) {
+    if (!text.ends_with(letter)) continue;
+    const auto count = number_within(text.substr(0, text.size() - 1), 0.0, kMaxCount);
+    if (count && *count > 0) return *count * seconds;
+  }
+  return std::nullopt;
+}
+
+void add_checkpoint_options(CLI::App& command, CheckpointOptions& options) {
+  const auto read_interval = [&options](const std::string& text) {
+    const auto steps = number_within<std::int64_t>(text, 0, kMaxSteps);
+    const auto seconds = duration_of(text);
+    if (!steps && !seconds && text != "epoch") {
+      throw CLI::ValidationError(fmt::format(
+          "--checkpoint-every {}: expected a number of steps, 'epoch', or a time such as 30s or 10m", text));
+    }
+    options.every = {.steps = steps.value_or(0), .each_epoch = text == "epoch"};
+    options.every_seconds = seconds.value_or(0);
+  };
+  const auto read_limit = [&options](const std::string& text) {
+    options.max_seconds = duration_of(text) ? duration_of(text) : duration_of(text + "s");
+    if (!options.max_seconds) {
+      throw CLI::ValidationError(fmt::format("--max-time {}: expected a time such as 90s, 55m or 12h", text));
+    }
+  };
+  command
+      .add_option_function<std::string>("--checkpoint-every", read_interval, "0 saves only at the end. Default: 10m")
+      ->type_name("N|epoch|30s|10m");
+  add_count<int>(command, "--keep", options.keep, 0, kMaxInt,
+                 fmt::format("The newest checkpoints that stay; 0 writes none. Default: {}", options.keep));
+  add_count<int>(command, "--patience", options.patience, 1, kMaxInt, "Finish after N validations that are no better");
+  command
+      .add_option_function<std::string>("--max-time", read_limit, "Save and exit with status 75 before this has passed")
+      ->type_name("90s|55m|12h");
+  command
+      .add_option("--snapshot", options.snapshot, "Start a new run from a .solverstate, a checkpoint or another run")
+      ->type_name("PATH");
+}
+
 void add_measuring_options(CLI::App& command, TrainOptions& options) {
   command.add_flag("--trace", options.trace, "Write trace.json, a timeline of all ranks for Perfetto");
   const auto read = [&options](const std::string& text) {
@@ -133,7 +177,10 @@ void add_train_command(CLI::App& app, int& status) {
   add_net_options(command, *options);
   command.add_option("--val", options->val, "Likewise, for validation")->type_name("PATH");
   command.add_option("--weights", options->weights, "Initial weights, loaded in order")->type_name("FILE");
-  command.add_option("--out", options->out, "The run's folder. Default: a new one under runs/")->type_name("DIR");
+  command
+      .add_option("--out", options->out,
+                  "The run's folder, where the same command continues it. Default: a new one under runs/")
+      ->type_name("DIR");
   command.option_defaults()->group("The run");
   add_length_options(command, *options);
   add_batch_options(command, *options);
@@ -141,6 +188,8 @@ void add_train_command(CLI::App& app, int& status) {
   add_optimizer_options(command, *options);
   command.option_defaults()->group("Combining the workers' results");
   add_sync_options(command, *options);
+  command.option_defaults()->group("Checkpoints");
+  add_checkpoint_options(command, options->checkpoints);
   command.option_defaults()->group("The job");
   add_count(command, "--cache", options->cache_mib, 1, kMaxCacheMib,
             fmt::format("Decompressed HDF5 data that a host keeps. Default: {}", options->cache_mib))

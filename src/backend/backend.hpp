@@ -30,6 +30,10 @@ struct RunArguments {
   /// there on are final, and the weights there may now change.
   std::function<void(std::int64_t from)> on_gradients_finished;
 
+  /// If set, a back end may call it on the calling thread as soon as a result can be read. It may throw, to end the
+  /// run.
+  std::function<void(std::size_t result)> on_result;
+
   /// If set, a back end may give it some gradients instead of writing them to the arena. Not with `accumulate`.
   GradientSink* sink = nullptr;
 

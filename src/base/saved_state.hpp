@@ -14,6 +14,14 @@
 
 namespace windlass {
 
+/// The arrays that every dense exchange keeps, each laid out like the weight arena.
+inline constexpr const char* kWeightsName = "weights";
+inline constexpr const char* kHistoryName = "history";
+inline constexpr const char* kSecondHistoryName = "second_history";
+
+/// A net's running statistics and frozen parameters.
+inline constexpr const char* kBuffersName = "buffers";
+
 /// One thing that must stay the same for a run to continue, such as {"seed", "1"}. Both halves are shown to the user.
 struct Setting {
   std::string name;
@@ -51,9 +59,14 @@ class StateWriter {
   virtual void piece(const std::string& name, std::int64_t size, Range range, Fetch fetch) = 0;
 
   void piece(const std::string& name, std::int64_t size, std::int64_t first, std::span<const float> values) {
-    piece(name, size, {first, first + std::ssize(values)}, [=](std::int64_t from, std::span<float> into) {
+    piece(name, size, {first, first + std::ssize(values)}, fetch_from(values, first));
+  }
+
+  /// `values` start at the array's index `first`.
+  static Fetch fetch_from(std::span<const float> values, std::int64_t first) {
+    return [=](std::int64_t from, std::span<float> into) {
       std::ranges::copy(values.subspan(from - first, into.size()), into.begin());
-    });
+    };
   }
 
   /// A whole array of which each worker keeps its own version, such as running statistics. The array's value is the

@@ -51,6 +51,12 @@ void Cluster::wait(const std::function<bool()>& done, std::string_view what) { r
 
 void Cluster::poll(const std::function<bool()>& done, std::string_view what) { runtime_->poll(done, what); }
 
+void Cluster::relay_stop(const std::atomic<bool>* flag) { runtime_->relay_stop(flag, layout().count(Role::server)); }
+
+bool Cluster::stop_requested() const { return runtime_->stop_requested(); }
+
+void Cluster::on_error(std::function<void(const std::string&)> observer) { runtime_->on_error(std::move(observer)); }
+
 void Cluster::wake_host() {
   for (const int rank : host_.ranks()) runtime_->wake(rank);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -64,6 +65,14 @@ class Cluster {
 
   /// The same for what no rank announces, such as a GPU's work. It looks often, and a job of one rank may use it too.
   void poll(const std::function<bool()>& done, std::string_view what);
+
+  /// Once `*flag` is set, as by a signal's handler, `stop_requested` is true on this rank and soon on the first worker.
+  /// The flag must last as long as the process. Null ends the watch.
+  void relay_stop(const std::atomic<bool>* flag);
+  bool stop_requested() const;
+
+  /// If this rank is the one to print the job's error, `observer` gets it too, on any thread. It may not throw.
+  void on_error(std::function<void(const std::string& message)> observer);
 
   /// Makes this host's waiting ranks look again now.
   void wake_host();

@@ -108,6 +108,9 @@ void Messenger::handle(Kind kind, int sender) {
     case Kind::pulse:
       ++pulses_;
       break;
+    case Kind::stop:
+      heard_stop_ = true;
+      break;
     case Kind::claim:
       lowest_claim_ = std::min(lowest_claim_.load(), sender);
       break;
@@ -123,6 +126,7 @@ void Messenger::handle(Kind kind, int sender) {
 
 // Rank 0 passes signs of life on, so that their number grows with the ranks and not with their square.
 void Messenger::send_pulses() {
+  if (activity_.wants_stop() && !std::exchange(told_stop_, true)) send(Kind::stop, activity_.stop_listener);
   const auto now = Clock::now();
   const Seconds interval = activity_.timeout.load() / 8;
   const bool lively = (activity_.patient > 0 && activity_.waiting == 0) || activity_.advances != advances_told_;

@@ -21,6 +21,15 @@ struct Activity {
   std::atomic<int> waiting = 0;  // depths of nested calls
   std::atomic<int> patient = 0;
   std::atomic<std::uint64_t> advances = 0;
+
+  // A request to stop, which the messenger passes on to one rank.
+  std::atomic<const std::atomic<bool>*> stop_flag = nullptr;
+  std::atomic<int> stop_listener = 0;
+
+  bool wants_stop() const {
+    const std::atomic<bool>* flag = stop_flag;
+    return flag != nullptr && *flag;
+  }
 };
 
 /// A thread that speaks for this rank while the main thread computes: it keeps transfers moving, tells the job that
@@ -55,6 +64,8 @@ class Messenger {
   /// Rises while any rank does patient work.
   std::uint64_t pulses() const { return pulses_; }
 
+  bool heard_stop() const { return heard_stop_; }
+
   /// Of the ranks that want to report an error at about the same time, one gets true.
   bool claim_the_report();
 
@@ -65,7 +76,7 @@ class Messenger {
   using Clock = std::chrono::steady_clock;
 
   /// Messages are empty; this is their tag.
-  enum class Kind : std::uint8_t { alive, pulse, claim, roll_call, waiting, working };
+  enum class Kind : std::uint8_t { alive, pulse, claim, roll_call, waiting, working, stop };
 
   Seconds tick();
   bool run_pumps();
@@ -88,6 +99,8 @@ class Messenger {
   std::atomic<std::uint64_t> pulses_ = 0;
   std::uint64_t advances_told_ = 0;
   bool pulse_owed_ = false;
+  bool told_stop_ = false;
+  std::atomic<bool> heard_stop_ = false;
   Clock::time_point last_alive_;
   Clock::time_point last_pulse_;
   std::atomic<int> lowest_claim_;

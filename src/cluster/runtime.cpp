@@ -187,7 +187,7 @@ void Runtime::settle(const std::function<void()>& stage) {
 
   const auto [first, all_failed] = verdict;
   if (first == kNone) return;
-  if (first / kStatuses == rank_) print_error((all_failed ? "" : to_string(self()) + ": ") + failure->message);
+  if (first / kStatuses == rank_) report((all_failed ? "" : to_string(self()) + ": ") + failure->message);
   throw JobStopped{static_cast<int>(first % kStatuses)};
 }
 
@@ -209,15 +209,26 @@ std::string Runtime::roll_call_findings() {
   return fmt::to_string(fmt::join(findings, "; "));
 }
 
+void Runtime::on_error(std::function<void(const std::string&)> observer) {
+  const std::scoped_lock lock(observer_mutex_);
+  error_observer_ = std::move(observer);
+}
+
+void Runtime::report(const std::string& message) const {
+  print_error(message);
+  const std::scoped_lock lock(observer_mutex_);
+  if (error_observer_) error_observer_(message);
+}
+
 void Runtime::abort_job(int status, const std::function<std::string()>& message) {
   if (!messenger_->claim_the_report()) std::this_thread::sleep_for(15s);  // the rank that reports ends us long before
-  print_error(fmt::format("{}: {}", to_string(self()), message()));
+  report(fmt::format("{}: {}", to_string(self()), message()));
   mpi_->try_call("MPI_Abort", [&] { return MPI_Abort(mpi_->world(), status); });
   std::_Exit(status);
 }
 
 void Runtime::die(const std::string& message) const {
-  print_error(fmt::format("{}: {}", alone() ? self().host : to_string(self()), message));
+  report(fmt::format("{}: {}", alone() ? self().host : to_string(self()), message));
   std::_Exit(1);
 }
 

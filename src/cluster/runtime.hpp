@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -66,6 +67,14 @@ class Runtime {
   /// Waits for all ranks, as every blocking call on the whole job must first.
   void meet(std::string_view what);
 
+  void relay_stop(const std::atomic<bool>* flag, int listener) {
+    activity_.stop_listener = listener;
+    activity_.stop_flag = flag;
+  }
+  bool stop_requested() const { return activity_.wants_stop() || (messenger_ && messenger_->heard_stop()); }
+
+  void on_error(std::function<void(const std::string&)> observer);
+
   void patiently(const std::function<void()>& work);
   void show_progress();
 
@@ -79,6 +88,7 @@ class Runtime {
   bool wait_for(const std::function<bool()>& done, Seconds limit, Pulses pulses);
   Seconds nap_after(Seconds quiet) const;
   std::string roll_call_findings();
+  void report(const std::string& message) const;
   [[noreturn]] void abort_job(int status, const std::function<std::string()>& message);
   [[noreturn]] void die(const std::string& message) const;
 
@@ -87,6 +97,8 @@ class Runtime {
   bool one_host_ = true;
   Seconds spin_{};
   Activity activity_;
+  mutable std::mutex observer_mutex_;
+  std::function<void(const std::string&)> error_observer_;
   Doorbell private_doorbell_;
   std::vector<Doorbell*> doorbells_;  // by rank; null for those of other hosts
   std::optional<Watchdog> watchdog_;

@@ -104,6 +104,10 @@ class Model {
   /// Overwrites the parameters of the bound layers that the file has. Refuses a file that has none of them.
   virtual LoadedWeights load_weights(const std::string& path, const Arenas& arenas) const = 0;
 
+  /// Each layer of the training phase by name, with all that defines it but paths and batch sizes. A run that
+  /// continues compares these.
+  virtual std::vector<std::pair<std::string, std::string>> layer_texts() const { return {}; }
+
   /// The name for a file that holds `serialize`'s result, such as "model.caffemodel".
   virtual std::string file_name() const = 0;
 

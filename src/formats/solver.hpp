@@ -24,6 +24,8 @@ struct Solver {
   std::int64_t average_loss = 1;
   std::int64_t snapshot = 0;
   std::string snapshot_prefix;
+  bool snapshot_after_train = true;
+  bool snapshot_as_hdf5 = false;
   std::optional<std::uint64_t> random_seed;
 };
 

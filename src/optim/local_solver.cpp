@@ -41,6 +41,16 @@ void LocalSolver::step(std::int64_t step, std::span<float> weights, std::span<fl
     optimizer_.apply(scalars, block, values, {&gradient, 1});
     add_difference(sum.subspan(block.begin, block.size()), afresh, static_cast<float>(share_), before.data(), values);
   });
+  optimizer_.require_finite(step);
+}
+
+void LocalSolver::save(StateWriter& state) const {
+  for (const auto& [name, values] : optimizer_.histories()) state.own_copy(name, values, share_);
+}
+
+void LocalSolver::restore(const SavedState& state) {
+  for (const auto& [name, values] : optimizer_.histories()) state.read_own(name, values);
+  updates_ = state.step();
 }
 
 }  // namespace windlass

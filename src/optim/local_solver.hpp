@@ -27,6 +27,10 @@ class LocalSolver {
   /// The next step starts the sum afresh.
   void restart_sum() { pending_ = 0; }
 
+  /// The history, as this worker's own copy. Between sums only.
+  void save(StateWriter& state) const;
+  void restore(const SavedState& state);
+
  private:
   OptimizerSettings settings_;
   Optimizer optimizer_;

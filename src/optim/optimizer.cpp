@@ -1,8 +1,10 @@
 #include "optim/optimizer.hpp"
 
 #include <array>
+#include <bit>
 
 #include "base/fail.hpp"
+#include "base/not_finite.hpp"
 #include "optim/host_loops.hpp"
 #include "optim/schedule.hpp"
 
@@ -18,6 +20,7 @@ struct Stretch {
   GradientSources gradients;
   std::int64_t gradient_offset;
   std::int64_t count;
+  mutable std::uint32_t faults = 0;  // not 0 once a new weight is not finite
 };
 
 template <typename Rule, typename Gradient>
@@ -26,15 +29,19 @@ template <typename Rule, typename Gradient>
   float* weights = stretch.weights;
   float* first = stretch.first_history;
   float* second = stretch.second_history;
-#pragma omp simd
+  std::uint32_t faults = 0;
+#pragma omp simd reduction(| : faults)
   for (auto i = tile.begin; i < tile.end; ++i) {
     History history;
     if constexpr (Rule::kHistories >= 1) history.first = first[i];
     if constexpr (Rule::kHistories == 2) history.second = second[i];
-    weights[i] = stepped<Rule>(scalars, weights[i], gradient(i), history);
+    const float weight = stepped<Rule>(scalars, weights[i], gradient(i), history);
+    weights[i] = weight;
+    faults |= std::bit_cast<std::uint32_t>(weight - weight);  // NOLINT(misc-redundant-expression): 0, or NaN
     if constexpr (Rule::kHistories >= 1) first[i] = history.first;
     if constexpr (Rule::kHistories == 2) second[i] = history.second;
   }
+  stretch.faults |= faults;
 }
 
 template <typename Rule>
@@ -128,15 +135,30 @@ void Optimizer::apply(const StepScalars& scalars, Range part, float* weights, Gr
       if (segment->rate_multiplier == 0) continue;
       const Range stretch = overlap(segment->range, block);
       const auto [first, second] = histories_from(stretch.begin);
-      step_stretch(rule_, {.scalars = scalars.multiplied(segment->rate_multiplier, segment->decay_multiplier),
-                           .weights = weights + (stretch.begin - part.begin),
-                           .first_history = first,
-                           .second_history = second,
-                           .gradients = gradients,
-                           .gradient_offset = stretch.begin - part.begin,
-                           .count = stretch.size()});
+      const Stretch work{.scalars = scalars.multiplied(segment->rate_multiplier, segment->decay_multiplier),
+                         .weights = weights + (stretch.begin - part.begin),
+                         .first_history = first,
+                         .second_history = second,
+                         .gradients = gradients,
+                         .gradient_offset = stretch.begin - part.begin,
+                         .count = stretch.size()};
+      step_stretch(rule_, work);
+      if (work.faults == 0) continue;
+      const auto fault = stretch.begin + last_not_finite({work.weights, work.weights + work.count});
+#pragma omp critical(windlass_not_finite)
+      last_not_finite_ = std::max(last_not_finite_, fault);
     }
   });
+}
+
+void Optimizer::require_finite(std::int64_t step) const {
+  if (last_not_finite_ >= 0) fail_gradient(step + 1, last_not_finite_);
+}
+
+std::vector<std::pair<std::string, std::span<float>>> Optimizer::histories() const {
+  std::vector<std::pair<std::string, std::span<float>>> kept{{kHistoryName, first_history_.as<float>()}};
+  if (history_count(rule_) == 2) kept.emplace_back(kSecondHistoryName, second_history_.as<float>());
+  return kept;
 }
 
 }  // namespace windlass

@@ -3,10 +3,13 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "base/pages.hpp"
 #include "base/range.hpp"
+#include "base/saved_state.hpp"
 #include "optim/gradient_sum.hpp"
 #include "optim/rules.hpp"
 #include "optim/settings.hpp"
@@ -36,12 +39,19 @@ class Optimizer {
   /// Null where the rule keeps none.
   std::array<float*, 2> histories_from(std::int64_t offset) const;
 
+  /// Throws NotFinite if an update has made a weight so. Call it outside parallel regions; `step` counts from 0.
+  void require_finite(std::int64_t step) const;
+
+  /// The histories that the rule keeps, by their names in a checkpoint.
+  std::vector<std::pair<std::string, std::span<float>>> histories() const;
+
  private:
   UpdateRule rule_;
   Range range_;
   std::vector<Segment> segments_;  // cover range_ exactly
   Pages first_history_;
   Pages second_history_;
+  std::int64_t last_not_finite_ = -1;  // a weight
 };
 
 }  // namespace windlass

@@ -1,4 +1,4 @@
-windlass_library(ps SOURCES dense_table.cpp factor_table.cpp routes.cpp sequencer.cpp served_table.cpp shard.cpp striping.cpp wire.cpp PUBLIC windlass_cluster windlass_optim)
+windlass_library(ps SOURCES dense_table.cpp factor_table.cpp routes.cpp sequencer.cpp served_table.cpp shard.cpp shard_state.cpp striping.cpp wire.cpp PUBLIC windlass_cluster windlass_optim)
 
 # The tables of windlass/table.hpp.
 target_sources(windlass_ps PRIVATE table_service.cpp tables/calls.cpp tables/protocol.cpp tables/row_store.cpp

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "base/not_finite.hpp"
 #include "cluster/shared_memory.hpp"
 
 namespace windlass {
@@ -12,6 +13,8 @@ namespace windlass {
 using Phase = PhaseTimer::Phase;
 
 namespace {
+
+constexpr const char* kExactWeightsName = "exact_weights";
 
 std::vector<Bucket> buckets_of(const JobLayout& layout, const TableSettings& settings) {
   std::vector<Range> factored(settings.wire.factored.size());
@@ -129,15 +132,22 @@ void DenseTable::pull() {
   next_step();
 }
 
-void DenseTable::serve_and_close() {
+void DenseTable::serve_until_all(std::string_view what) {
   const auto all_closing = cluster_.everyone().enter_barrier();
+  cluster_.wake_host();
   const auto step_served = [&] { return progress_.updated == buckets_.size(); };
   while (cluster_.self().role == Role::server) {
     work_until([&] { return step_served() || all_closing(); }, "gradients");
     if (!step_served()) break;
     next_step();
   }
-  cluster_.wait([&] { return all_closing() && (!mailboxes_ || mailboxes_->all_confirmed()); }, "the end of training");
+  cluster_.wait([&] { return all_closing() && (!mailboxes_ || mailboxes_->all_confirmed()); }, what);
+}
+
+void DenseTable::serve_until_halt() { serve_until_all("all ranks to halt for a checkpoint"); }
+
+void DenseTable::serve_and_close() {
+  serve_until_all("the end of training");
   cluster_.everyone().barrier("the end of training");
   mailboxes_.reset();
 }
@@ -151,7 +161,7 @@ void DenseTable::work_until(const std::function<bool()>& done, std::string_view 
     timer_.time(Phase::waiting, [&] {
       if (spins_ && comes_soon(has_news)) return;
       fmt::memory_buffer awaited;
-      fmt::format_to(std::back_inserter(awaited), "the {} of step {}", what, step_);
+      fmt::format_to(std::back_inserter(awaited), "the {} of step {}", what, shard_.step());
       cluster_.wait(has_news, {awaited.data(), awaited.size()});
     });
   }
@@ -269,7 +279,7 @@ void DenseTable::clip_and_update() {
 
 void DenseTable::update() {
   const auto bucket = progress_.updated++;
-  shard_.apply(bucket);
+  apply_naming_faults(bucket);
   const Range range = shard_.range_of(bucket);
   auto news = part_of(weights_, range);
   if (exact_weights_.size() > 0) {
@@ -278,6 +288,44 @@ void DenseTable::update() {
   }
   for (const auto& link : routes_.owned[bucket]) send(news.data(), link.weights);
   arrivals_.add(0, step_);
+}
+
+// The fault may have begun in another owner's piece of the bucket.
+void DenseTable::apply_naming_faults(std::size_t bucket) {
+  try {
+    shard_.apply(bucket);
+  } catch (NotFinite& fault) {
+    const Range range = buckets_[bucket].range;
+    for (const float* gradients : host_gradients(range)) {
+      const auto last = last_not_finite({gradients, gradients + range.size()});
+      if (last >= 0 && range.begin + last > fault.weight) fault.weight = range.begin + last;
+    }
+    throw;
+  }
+}
+
+void DenseTable::save(StateWriter& state) const {
+  shard_.save(state, weights_);
+  // Every host has the same replica, so the first saves it.
+  const Shard* replica = factors_ && cluster_.self().host_index == 0 ? &factors_->replica() : nullptr;
+  if (replica != nullptr) replica->save(state, weights_);
+  if (!bf16_ || !mailboxes_) return;
+  const auto exact = exact_weights_.size() > 0 ? exact_weights_.as<float>() : weights_;
+  shard_.save_pieces(state, kExactWeightsName, exact);
+  if (replica != nullptr) replica->save_pieces(state, kExactWeightsName, weights_);
+}
+
+void DenseTable::restore(const SavedState& state) {
+  const Range share = even_part(std::ssize(weights_), cluster_.host().size(), cluster_.host().index());
+  state.read(kWeightsName, share.begin, part_of(weights_, share));
+  shard_.restore(state);
+  if (factors_) factors_->restore(state);
+  for (std::size_t bucket = 0; exact_weights_.size() > 0 && bucket < routes_.owned.size(); ++bucket) {
+    const Range range = shard_.range_of(bucket);
+    state.read(state.has(kExactWeightsName) ? kExactWeightsName : kWeightsName, range.begin,
+               part_of(exact_weights_.as<float>(), range));
+  }
+  cluster_.host().barrier("the checkpoint's weights");
 }
 
 void DenseTable::receive() {

@@ -49,6 +49,15 @@ class DenseTable {
   /// Collective over all ranks. A server does its steps here, until all workers have called it too.
   void serve_and_close();
 
+  /// The same, after which all may take more steps once they have met again.
+  void serve_until_halt();
+
+  /// After a halt.
+  void save(StateWriter& state) const;
+
+  /// Collective over all ranks, before the first step.
+  void restore(const SavedState& state);
+
  private:
   /// How far each of this rank's duties has got in this step. Each goes through its list in order.
   struct Progress {
@@ -78,11 +87,13 @@ class DenseTable {
   void collect();
   void clip_and_update();
   void update();
+  void apply_naming_faults(std::size_t bucket);
   void receive();
 
   void send(const float* payload, const Slot& to);
   void work_until(const std::function<bool()>& done, std::string_view what);
   void next_step();
+  void serve_until_all(std::string_view what);
 
   Cluster& cluster_;
   std::vector<Bucket> buckets_;

@@ -46,6 +46,9 @@ class FactorTable {
   bool done() const;
   void next_step();
 
+  const Shard& replica() const { return replica_; }
+  void restore(const SavedState& state) { replica_.restore(state); }
+
  private:
   /// A sender may be one step ahead of the receiver, but not two, so even and odd steps have slots of their own.
   struct Delivery {

@@ -8,8 +8,12 @@
 namespace windlass {
 
 std::vector<Order> Sequencer::hear(int worker, const Push& push) {
-  if (push.batches == 0) return std::vector<Order>(++leavers_ == std::ssize(workers_) ? 1 : 0);
-  if (push.stop != stop_) head_for(push.stop);
+  if (push.batches == 0) {
+    leavers_ = (leavers_ + 1) % static_cast<int>(workers_.size());
+    return std::vector<Order>(leavers_ == 0 ? 1 : 0);
+  }
+  if (at_rest_) head_for(push.stop);
+  if (push.rest_early) bring_stop_forward();
   Worker& sender = workers_[worker];
   ++sender.pushes;
   sender.batches_left -= push.batches;
@@ -30,6 +34,21 @@ void Sequencer::head_for(std::int64_t stop) {
   const auto steps = stop - std::exchange(stop_, stop);
   batches_to_hand_out_ = (steps - std::min(steps, pacing_.steps_per_push)) * std::ssize(workers_);
   for (Worker& worker : workers_) worker.batches_left = steps;
+}
+
+// Each worker may have one push under way.
+void Sequencer::bring_stop_forward() {
+  const auto workers = std::ssize(workers_);
+  auto spare_steps = batches_to_hand_out_ / workers;
+  if (pacing_.pushes_per_round) {
+    spare_steps = stop_ - steps_done_ - pacing_.steps_per_push;
+  } else if (pacing_.staleness) {
+    spare_steps = std::ranges::min(workers_, {}, &Worker::batches_left).batches_left - pacing_.steps_per_push;
+  }
+  if (spare_steps <= 0) return;
+  stop_ -= spare_steps;
+  batches_to_hand_out_ -= spare_steps * workers;
+  for (Worker& worker : workers_) worker.batches_left -= spare_steps;
 }
 
 // A push misses about one update from each other worker. One that missed far more counts for less.
@@ -58,12 +77,12 @@ void Sequencer::join_round(int worker, const Push& push) {
 
 void Sequencer::answer_whoever_may_go_on() {
   const auto waits = [](const Worker& worker) { return worker.verdict.has_value(); };
-  const bool at_rest = steps_done_ == stop_ && std::ranges::all_of(workers_, waits);
+  at_rest_ = steps_done_ == stop_ && std::ranges::all_of(workers_, waits);
   const auto fewest_pushes = std::ranges::min(workers_, {}, &Worker::pushes).pushes;
   for (int index = 0; index < std::ssize(workers_); ++index) {
     Worker& worker = workers_[index];
     const auto batches = next_batches(worker, fewest_pushes);
-    if (!worker.verdict || (batches == 0 && !at_rest)) continue;
+    if (!worker.verdict || (batches == 0 && !at_rest_)) continue;
     const Answer answer{.updates_missed = *worker.verdict, .steps_done = steps_done_, .batches = batches};
     orders_.push_back({.kind = Order::Kind::answer, .worker = index, .answer = answer});
     worker.verdict.reset();

@@ -18,6 +18,7 @@ struct Push {
   std::int64_t batches = 0;  // none: the worker is leaving
   std::int64_t stop = 0;     // the step at which all are to rest
   double share = 0;          // its part of the global batch
+  bool rest_early = false;   // brings the stop forward, to the end of the work that has been handed out
 };
 
 /// What a worker learns with its new weights.
@@ -49,7 +50,12 @@ struct Order {
 /// versions. Work is handed out with the answers, so exactly the steps up to a stop are done, by whoever is fastest.
 class Sequencer {
  public:
-  Sequencer(const Pacing& pacing, int workers) : pacing_(pacing), workers_(workers) {}
+  Sequencer(const Pacing& pacing, int workers, std::int64_t steps_done = 0)
+      : pacing_(pacing),
+        workers_(workers),
+        steps_done_(steps_done),
+        stop_(steps_done),
+        batches_applied_(steps_done * workers) {}
 
   /// After the start or a rest, a worker's first push has `steps_per_push` batches, or as many as reach the stop.
   std::vector<Order> hear(int worker, const Push& push);
@@ -64,6 +70,7 @@ class Sequencer {
   };
 
   void head_for(std::int64_t stop);
+  void bring_stop_forward();
   void apply_alone(int worker, const Push& push);
   void join_round(int worker, const Push& push);
   void answer_whoever_may_go_on();
@@ -73,9 +80,10 @@ class Sequencer {
   std::vector<Worker> workers_;
   std::vector<Order> orders_;
   std::int64_t version_ = 0;  // counts updates
-  std::int64_t steps_done_ = 0;
-  std::int64_t stop_ = 0;
-  std::int64_t batches_applied_ = 0;  // without rounds
+  std::int64_t steps_done_;
+  std::int64_t stop_;
+  bool at_rest_ = true;
+  std::int64_t batches_applied_;  // without rounds
   std::int64_t batches_to_hand_out_ = 0;
   double round_share_ = 0;
   int leavers_ = 0;

@@ -9,6 +9,7 @@
 #include "base/portable.hpp"
 #include "cluster/shared_memory.hpp"
 #include "optim/optimizer.hpp"
+#include "ps/shard_state.hpp"
 
 namespace windlass {
 namespace {
@@ -47,15 +48,23 @@ class ServedTable::Server {
         chunks_(table.chunks_of(range_)),
         optimizer_(table.settings_.optimizer.rule, table.settings_.segments, range_),
         round_(table.shard_.size_bytes()),
-        inbox_(chunks_.empty() ? 0 : chunks_.front().size() * sizeof(float)) {}
+        inbox_(chunks_.empty() ? 0 : chunks_.front().size() * sizeof(float)),
+        sequencer_(table.pacing_, workers()) {}
+
+  void save(StateWriter& state) const { save_shard(state, table_.settings_, optimizer_, table_.shard_); }
+
+  void restore(const SavedState& state) {
+    state.read(kWeightsName, range_.begin, table_.shard_);
+    restore_history(state, table_.settings_, optimizer_);
+    sequencer_ = Sequencer(table_.pacing_, workers(), state.step());
+  }
 
   void lead() {
-    Sequencer sequencer(table_.pacing_, table_.cluster_.layout().count(Role::worker));
-    while (open_) {
+    for (open_ = true; open_;) {
       const int rank = table_.wait_for_sender("a worker's push");
       Push push;
       table_.receive(std::span(&push, 1), rank, "a worker's push");
-      const auto orders = sequencer.hear(rank - table_.servers_, push);
+      const auto orders = sequencer_.hear(rank - table_.servers_, push);
       for (const Order& order : orders) {
         for (int server = 1; server < table_.servers_; ++server) {
           table_.send(std::span(&order, 1), server, "a server to take an order");
@@ -66,7 +75,7 @@ class ServedTable::Server {
   }
 
   void follow() {
-    while (open_) {
+    for (open_ = true; open_;) {
       Order order;
       timer_.time(Phase::waiting, [&] { table_.receive(std::span(&order, 1), 0, "the first server's orders"); });
       obey(order);
@@ -74,6 +83,8 @@ class ServedTable::Server {
   }
 
  private:
+  int workers() const { return table_.cluster_.layout().count(Role::worker); }
+
   void obey(const Order& order) {
     const int rank = table_.servers_ + order.worker;
     if (order.kind == Order::Kind::close) {
@@ -113,6 +124,7 @@ class ServedTable::Server {
     StepScalars scalars = step_scalars(table_.settings_.optimizer, order.step);
     scalars.gradient_scale = order.scale;
     timer_.time(Phase::update, [&] { optimizer_.apply(scalars, part, own(table_.shard_, part).data(), sources); });
+    optimizer_.require_finite(order.step);
   }
 
   void give_weights(int rank, const Order& order) {
@@ -134,6 +146,7 @@ class ServedTable::Server {
   Optimizer optimizer_;
   Pages round_;  // the sum of the open round's pushes
   Pages inbox_;  // one chunk from another host
+  Sequencer sequencer_;
   bool round_is_open_ = false;
   bool open_ = true;
 };
@@ -164,12 +177,23 @@ ServedTable::ServedTable(Cluster& cluster, const TableSettings& settings, const 
   if (serves) {
     shard_ = view_as<float>(weights[host.index()]);
     cluster.everyone().collect(std::as_writable_bytes(shard_), first_worker, kWhat);
+    server_ = std::make_unique<Server>(*this);
     return;
   }
   for (int server = 0; self_ == first_worker && server < servers_; ++server) {
     cluster.everyone().post(std::as_bytes(part_of(this->weights(), shard_of(server))), server, kWhat);
   }
   cluster.peers().broadcast(std::as_writable_bytes(this->weights()), 0, kWhat);
+}
+
+ServedTable::~ServedTable() = default;
+
+void ServedTable::save(StateWriter& state) const {
+  if (server_) server_->save(state);
+}
+
+void ServedTable::restore(const SavedState& state) {
+  server_ ? server_->restore(state) : state.read(kWeightsName, 0, weights());
 }
 
 Range ServedTable::shard_of(int server) const {
@@ -227,16 +251,16 @@ Answer ServedTable::exchange(const Push& push) {
   return order.answer;
 }
 
-void ServedTable::serve_and_close() {
+void ServedTable::serve_until_halt() {
   if (self_ == 0) {
-    Server(*this).lead();
+    server_->lead();
   } else if (self_ < servers_) {
-    Server(*this).follow();
+    server_->follow();
   } else {
     const Push leaving;
-    send(std::span(&leaving, 1), 0, "the end of training");
+    send(std::span(&leaving, 1), 0, "all ranks to halt");
   }
-  cluster_.everyone().barrier("the end of training");
+  cluster_.everyone().barrier("all ranks to halt");
 }
 
 }  // namespace windlass

@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
+#include "base/saved_state.hpp"
 #include "cluster/cluster.hpp"
 #include "ps/phase_timer.hpp"
 #include "ps/sequencer.hpp"
@@ -23,6 +25,9 @@ class ServedTable {
   /// Collective over all ranks, with the same settings. `initialize` runs on worker 0.
   ServedTable(Cluster& cluster, const TableSettings& settings, const Pacing& pacing,
               const std::function<void(std::span<float>)>& initialize);
+  ~ServedTable();
+  ServedTable(const ServedTable&) = delete;
+  ServedTable& operator=(const ServedTable&) = delete;
 
   /// A worker's own, which it may write between exchanges. Empty on a server.
   std::span<float> weights() const { return arrays_[self_].weights; }
@@ -31,8 +36,14 @@ class ServedTable {
   /// Pushes the outbox, and returns once `weights` holds one version of all shards and this worker may go on.
   Answer exchange(const Push& push);
 
-  /// Collective over all ranks. A server serves here, until all workers have called it too.
-  void serve_and_close();
+  /// Collective over all ranks. A server serves here, until all workers have called it too. Pushes may follow.
+  void serve_until_halt();
+
+  /// After a halt.
+  void save(StateWriter& state) const;
+
+  /// Before the first push.
+  void restore(const SavedState& state);
 
   PhaseTimer& timer() { return timer_; }
   const PhaseTimer& timer() const { return timer_; }
@@ -63,6 +74,7 @@ class ServedTable {
   int servers_;
   std::vector<Arrays> arrays_;  // by rank; empty but for this host's workers
   std::span<float> shard_;      // on a server
+  std::unique_ptr<Server> server_;
   PhaseTimer timer_;
   ExchangeStatistics statistics_;
 };

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "ps/shard_state.hpp"
+
 namespace windlass {
 
 Shard::Shard(const TableSettings& settings, std::span<float> weights)
@@ -15,8 +17,29 @@ void Shard::add_piece(Range range, std::vector<const float*> sources) {
 }
 
 void Shard::begin_step(std::int64_t step) {
-  scalars_ = step_scalars(settings_.optimizer, step);
+  for (const Piece& piece : pieces_) piece.optimizer.require_finite(step_);
+  step_ = first_step_ + step;
+  scalars_ = step_scalars(settings_.optimizer, step_);
   squared_norm_ = 0;
+}
+
+void Shard::save(StateWriter& state, std::span<const float> weights) const {
+  for (const Piece& piece : pieces_) {
+    const Range range = piece.optimizer.range();
+    save_shard(state, settings_, piece.optimizer, weights.subspan(range.begin, range.size()));
+  }
+}
+
+void Shard::save_pieces(StateWriter& state, const std::string& name, std::span<const float> arena) const {
+  for (const Piece& piece : pieces_) {
+    state.piece(name, std::ssize(arena), piece.optimizer.range(), StateWriter::fetch_from(arena, 0));
+  }
+}
+
+void Shard::restore(const SavedState& state) {
+  for (const Piece& piece : pieces_) restore_history(state, settings_, piece.optimizer);
+  first_step_ = state.step();
+  begin_step(0);
 }
 
 void Shard::reduce(std::size_t piece) {
@@ -39,6 +62,7 @@ void Shard::apply(std::size_t piece, Range part) {
   }
   for (auto& source : sources_of_part_) source += part.begin - optimizer.range().begin;
   optimizer.apply(scalars_, part, weights_.data() + part.begin, sources_of_part_);
+  optimizer.require_finite(step_);
 }
 
 }  // namespace windlass

@@ -23,7 +23,21 @@ class Shard {
   /// Each of `sources` points at a gradient of `range.begin`.
   void add_piece(Range range, std::vector<const float*> sources);
 
+  /// Counts from the start of this job. It first throws NotFinite if the last step has made a weight so, as `apply`
+  /// does at once.
   void begin_step(std::int64_t step);
+
+  /// The run's step, from 0.
+  std::int64_t step() const { return step_; }
+
+  /// The pieces' history, with their values in `weights`, which is a whole arena.
+  void save(StateWriter& state, std::span<const float> weights) const;
+
+  /// Only the pieces of `arena`, under another name.
+  void save_pieces(StateWriter& state, const std::string& name, std::span<const float> arena) const;
+
+  /// Takes the history and the step, and leaves the weights to the caller.
+  void restore(const SavedState& state);
 
   bool clips() const { return settings_.optimizer.clip_norm.has_value(); }
   void reduce(std::size_t piece);
@@ -56,6 +70,8 @@ class Shard {
   TableSettings settings_;
   std::span<float> weights_;
   std::vector<Piece> pieces_;
+  std::int64_t first_step_ = 0;
+  std::int64_t step_ = 0;
   StepScalars scalars_;
   double squared_norm_ = 0;
   std::vector<const float*> sources_of_part_;

@@ -14,6 +14,7 @@ struct TableSettings {
   OptimizerSettings optimizer;
   std::int64_t smallest_bucket = std::int64_t{1} << 15;  // in floats
   WireSettings wire;
+  bool takes_sums_of_steps = false;  // not gradients, so its optimizer is the outer step and not the solver
 };
 
 }  // namespace windlass

@@ -37,6 +37,8 @@ class LoneExchange final : public Exchange, public GradientSink {
   void take(Range part, const float* gradient) override { shard_.apply_given(0, part, gradient); }
   std::array<const float*, 3> arrays_for(Range part) const override { return shard_.arrays_from(0, part.begin); }
 
+  void halt() override {}
+  void save(StateWriter& state) override { shard_.save(state, weights()); }
   void finish() override {}
   std::map<std::string, double> seconds() const override { return timer_.seconds(); }
   void observe(const PhaseTimer::Observer& observer) override { timer_.observe(observer); }
@@ -51,8 +53,13 @@ class LoneExchange final : public Exchange, public GradientSink {
       update_from(0);
     });
     pending_ = shard_.range_of(0);
-    shard_.begin_step(steps_done() + 1);
+    shard_.begin_step(steps_in_this_job() + 1);
     return steps_done() + 1;
+  }
+
+  void read_state(const SavedState& state) override {
+    state.read(kWeightsName, 0, weights());
+    shard_.restore(state);
   }
 
   void update_from(std::int64_t from) {
@@ -83,6 +90,8 @@ class LockstepExchange final : public Exchange {
   std::span<float> gradients() override { return table_.gradients(); }
   void gradients_finished(std::int64_t from) override { table_.push(from); }
   FactorTable* factors() override { return table_.factors(); }
+  void halt() override { table_.serve_until_halt(); }
+  void save(StateWriter& state) override { table_.save(state); }
   void finish() override { table_.serve_and_close(); }
   std::map<std::string, double> seconds() const override { return table_.timer().seconds(); }
   void observe(const PhaseTimer::Observer& observer) override { table_.timer().observe(observer); }
@@ -99,13 +108,15 @@ class LockstepExchange final : public Exchange {
     return steps_done() + 1;
   }
 
+  void read_state(const SavedState& state) override { table_.restore(state); }
+
   DenseTable table_;
 };
 
 /// Every field is named, so that one added later cannot be forgotten: this would no longer compile.
 void broadcast_settings(const Group& group, int root, ExchangeSettings& settings) {
   constexpr std::string_view kWhat = "the optimizer's settings";
-  auto& [weight_count, segments, optimizer, smallest_bucket, wire] = settings;
+  auto& [weight_count, segments, optimizer, smallest_bucket, wire, takes_sums_of_steps] = settings;
   auto& [bf16, inbox_floats, factored, global_batch] = wire;
   auto& [rule, schedule, momentum, momentum2, rms_decay, delta, weight_decay, l1_decay, clip_norm] = optimizer;
   auto& [policy, base_rate, gamma, power, step_size, step_values, total_steps] = schedule;
@@ -113,7 +124,8 @@ void broadcast_settings(const Group& group, int root, ExchangeSettings& settings
     (group.broadcast(std::as_writable_bytes(std::span(&values, 1)), root, kWhat), ...);
   };
   broadcast(weight_count, smallest_bucket, rule, momentum, momentum2, rms_decay, delta, weight_decay, l1_decay,
-            clip_norm, policy, base_rate, gamma, power, step_size, total_steps, bf16, inbox_floats, global_batch);
+            clip_norm, policy, base_rate, gamma, power, step_size, total_steps, bf16, inbox_floats, global_batch,
+            takes_sums_of_steps);
   group.broadcast_resizing(factored, root, kWhat);
   group.broadcast_resizing(segments, root, kWhat);
   group.broadcast_resizing(step_values, root, kWhat);

@@ -75,7 +75,11 @@ class Exchange {
 
   /// The job's progress as this worker knows it, in global batches. It never falls and never passes the stop. Unless
   /// the rule is `lockstep()`, a step may leave it as it is or raise it by several.
+  /// At an early rest it may fall, since it is an estimate between pushes.
   std::int64_t steps_done() const { return steps_done_; }
+
+  /// Leaves out those from before `restore`.
+  std::int64_t steps_in_this_job() const { return steps_done_ - first_step_; }
 
   /// Collective over all ranks, at rest. A server serves inside this call until the workers make it, and has then
   /// applied all pushes. All ranks next meet in a collective of the caller's, and then go on or finish.
@@ -88,7 +92,7 @@ class Exchange {
   /// Collective over all ranks, before the first step. Takes the state in place of the initial weights, whatever
   /// layout and rule saved it, and goes on from its step.
   void restore(const SavedState& state) {
-    steps_done_ = state.step();
+    first_step_ = steps_done_ = state.step();
     read_state(state);
   }
 
@@ -104,7 +108,8 @@ class Exchange {
 
   /// This rank's. By default, each step was one push that missed nothing.
   virtual ExchangeStatistics statistics() const {
-    return {.pushes_applied = steps_done_, .batches_applied = steps_done_, .staleness = {steps_done_}};
+    const auto steps = steps_in_this_job();
+    return {.pushes_applied = steps, .batches_applied = steps, .staleness = {steps}};
   }
 
  private:
@@ -114,6 +119,7 @@ class Exchange {
   /// Does the work of `restore`.
   virtual void read_state(const SavedState& /*state*/) {}
 
+  std::int64_t first_step_ = 0;
   std::int64_t steps_done_ = 0;
 };
 

@@ -40,7 +40,8 @@ TableSettings table_of_steps(const ExchangeSettings& settings, const SyncRule& r
       .weight_count = settings.weight_count,
       .optimizer = {.rule = UpdateRule::nesterov, .schedule = {.base_rate = outer.rate}, .momentum = outer.momentum},
       .smallest_bucket = settings.smallest_bucket,
-      .wire = {.bf16 = settings.wire.bf16, .inbox_floats = settings.wire.inbox_floats}};
+      .wire = {.bf16 = settings.wire.bf16, .inbox_floats = settings.wire.inbox_floats},
+      .takes_sums_of_steps = true};
 }
 
 /// Local steps in lockstep, with or without servers.
@@ -60,6 +61,12 @@ class LocalStepsExchange final : public Exchange {
   std::span<float> gradients() override { return solver_ ? solver_->gradients() : std::span<float>{}; }
   void gradients_finished(std::int64_t /*from*/) override {}
   void rest_at(std::int64_t step) override { stop_ = step; }
+  void halt() override { table_.serve_until_halt(); }
+
+  void save(StateWriter& state) override {
+    table_.save(state);
+    if (solver_) solver_->save(state);
+  }
 
   void finish() override {
     if (solver_ && solver_->pending() > 0) merge(*solver_);
@@ -86,6 +93,13 @@ class LocalStepsExchange final : public Exchange {
       cluster_.show_progress();
     }
     return steps_done() + 1;
+  }
+
+  void read_state(const SavedState& state) override {
+    table_.restore(state);
+    if (!solver_) return;
+    std::ranges::copy(table_.weights(), weights().begin());
+    solver_->restore(state);
   }
 
   void merge(LocalSolver& solver) {
@@ -133,25 +147,39 @@ class ServedExchange final : public Exchange {
   void gradients_finished(std::int64_t /*from*/) override {}
 
   void rest_at(std::int64_t step) override {
-    expect(at_rest() && step >= stop_, "the next stop is named at rest");
+    expect(is_resting() && step >= stop_, "the next stop is named at rest");
     answer_.batches = std::min(steps_per_push_, step - stop_);
     stop_ = step;
   }
 
-  void finish() override {
-    expect(at_rest(), "the exchange is finished at rest");
-    table_.serve_and_close();
+  bool can_rest_early() const override { return true; }
+  void rest_early() override { rest_early_ = true; }
+  bool is_resting() const override { return answer_.batches == 0; }
+
+  void halt() override {
+    expect(is_resting(), "the exchange halts at rest");
+    table_.serve_until_halt();
   }
 
+  void save(StateWriter& state) override {
+    table_.save(state);
+    if (solver_) solver_->save(state);
+  }
+
+  void finish() override { halt(); }
   std::map<std::string, double> seconds() const override { return table_.timer().seconds(); }
   void observe(const PhaseTimer::Observer& observer) override { table_.timer().observe(observer); }
   ExchangeStatistics statistics() const override { return table_.statistics(); }
 
  private:
-  bool at_rest() const { return answer_.batches == 0; }
+  void read_state(const SavedState& state) override {
+    table_.restore(state);
+    if (solver_) solver_->restore(state);
+    stop_ = answer_.steps_done = state.step();
+  }
 
   std::int64_t end_step() override {
-    expect(!at_rest(), "a step leads to a stop");
+    expect(!is_resting(), "a step leads to a stop");
     if (solver_) {
       LocalSolver& solver = *solver_;
       table_.timer().time(Phase::local_update,
@@ -162,8 +190,10 @@ class ServedExchange final : public Exchange {
       }
       solver.restart_sum();
     }
-    answer_ = table_.exchange({.batches = answer_.batches, .stop = stop_, .share = share_});
-    return std::max(steps_done(), answer_.steps_done);
+    answer_ = table_.exchange({.batches = answer_.batches, .stop = stop_, .share = share_, .rest_early = rest_early_});
+    if (!is_resting()) return std::max(steps_done(), answer_.steps_done);
+    rest_early_ = false;
+    return stop_ = answer_.steps_done;
   }
 
   /// Between pushes, a worker takes the others to be as fast as itself.
@@ -177,6 +207,7 @@ class ServedExchange final : public Exchange {
   ServedTable table_;
   std::optional<LocalSolver> solver_;
   std::int64_t stop_ = 0;
+  bool rest_early_ = false;
   Answer answer_;
 };
 

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/fail.hpp"
 #include "base/saved_state.hpp"
 #include "train/scores.hpp"
 
@@ -14,6 +16,12 @@ namespace windlass {
 enum class Validation : std::uint8_t {
   periodic,  // may take only a part of the held-out samples
   complete,  // takes each exactly once
+};
+
+/// Another program's checkpoint, under the names that ours would use.
+struct ForeignState {
+  std::int64_t step = 0;
+  std::map<std::string, std::vector<float>> arrays;
 };
 
 /// One worker's side of whatever is being trained. All workers call `reconcile` and `validate` together, so those may
@@ -43,6 +51,17 @@ class Learner {
   /// A name for that file, such as "model.caffemodel".
   virtual std::string file_name() const = 0;
 
+  /// For a model that no rank can hold, in place of `serialize`: a folder in the format of a checkpoint, written at a
+  /// location that does not exist yet.
+  virtual bool writes_own_model() const { return false; }
+  virtual void write_model(const std::string& /*location*/) const {}
+
+  /// After `take_losses` has given a loss that is not finite: where that began, such as "in layer 'conv2'", if known.
+  virtual std::string locate_fault() { return {}; }
+
+  /// The layers by the index of their first weight, for naming a gradient.
+  virtual std::map<std::int64_t, std::string> layers_by_weight() const { return {}; }
+
   /// For the first worker only, once. What identifies the model and its training data, without paths, which may change.
   /// A run continues only if these are as they were. The seed, the sharding and the optimizer are added to them.
   virtual std::vector<Setting> definition() const { return {}; }
@@ -53,6 +72,19 @@ class Learner {
   /// Collective over the workers, after the exchange's `restore`. This worker's next batch is that of the schedule's
   /// step `next_batch`: the count of its batches so far, or the job's place in the stream if the layout has changed.
   virtual void restore(const SavedState& /*state*/, std::int64_t /*next_batch*/) {}
+
+  // These two run on the first worker, on another thread while training goes on.
+
+  /// The model's file for a checkpoint to hold, if it has one.
+  virtual std::optional<std::string> serialize_saved(const SavedState& /*state*/) const { return std::nullopt; }
+
+  /// Writes what a solver's `snapshot_prefix` asks for. `run` is the run's folder.
+  virtual void export_snapshot(const SavedState& /*state*/, const std::string& /*run*/) const {}
+
+  /// On the first worker, for a `--snapshot` that is a file.
+  virtual ForeignState read_foreign_state(const std::string& location) const {
+    refuse("--snapshot {}: expected the folder of a run or of a checkpoint", location);
+  }
 };
 
 }  // namespace windlass

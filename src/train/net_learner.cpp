@@ -6,18 +6,17 @@
 #include <cmath>
 
 #include "base/fail.hpp"
+#include "base/not_finite.hpp"
 #include "graph/global_statistics.hpp"
+#include "train/fault_finder.hpp"
 #include "train/initial_weights.hpp"
+#include "train/run_definition.hpp"
 
 namespace windlass {
 namespace {
 
 DataOption training_data(const TrainOptions& options) {
   return {"--data", options.data, {.cache_bytes = options.cache_mib << 20}};
-}
-
-bool all_finite(std::span<const float> values) {
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
 }  // namespace
@@ -33,13 +32,14 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
       settings_(choose_run_settings(
           options, solver, {training_.net_batch, training_.samples->size(), workers_.size(), !held_out_.empty()})),
       share_(even_part(settings_.global_batch, workers_.size(), workers_.index()).size()),
-      micro_batches_(cut_into_micro_batches(share_, solver.iter_size, options.micro_batch)),
+      micro_batches_(cut_into_micro_batches(share_, solver.iter_size, settings_.micro_batch)),
       runner_(*model_, Phase::train, training_, *device.backend),
       batch_norm_(choose_batch_norm(options, solver, settings_, workers_.size(), runner_.has_batch_norm())),
       wire_{.bf16 = options.bf16_wire, .global_batch = settings_.global_batch},
       backend_(*device.backend),
       buffers_(model_->parameters().buffer_count() * sizeof(float)),
       arenas_{.buffers = buffers_.as<float>()},
+      images_(options.images),
       sums_(runner_.metrics().size()) {
   if (std::ranges::all_of(runner_.metrics(), [](const Metric& metric) { return metric.loss_weight == 0; })) {
     refuse("{}: the net has no loss in its TRAIN phase, so there is nothing to minimise", solver.model.train.path);
@@ -60,9 +60,18 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
   const bool rereads =
       static_cast<double>(settings_.steps) * static_cast<double>(share_) >= static_cast<double>(data.size());
   const Dataset* labels = resident_ && rereads ? resident_->keep_if_it_fits(data, runner_.label_fields()) : nullptr;
-  loader_.emplace(labels != nullptr ? *labels : data,
-                  Schedule::training(data, settings_.sharding, settings_.seed, settings_.global_batch,
-                                     {workers_.index(), workers_.size()}));
+  loaded_data_ = labels != nullptr ? labels : &data;
+  if (!options.resumed) start_loading(0);
+}
+
+Schedule NetLearner::schedule() const {
+  return Schedule::training(*training_.samples, settings_.sharding, settings_.seed, settings_.global_batch,
+                            {workers_.index(), workers_.size()});
+}
+
+void NetLearner::start_loading(std::int64_t next_batch) {
+  loader_.emplace(*loaded_data_, schedule(), next_batch);
+  scored_batch_ = next_batch;
 }
 
 void NetLearner::compile(const TrainOptions& options, const DeviceChoice& device, const JobLayout& layout) {
@@ -161,7 +170,7 @@ void NetLearner::run_micro_batches(const Batch& batch) {
     if (rows.end < share_ && !factored_) arguments.on_gradients_finished = nullptr;
     if (rows.size() == share_) arguments.sink = exchange_->sink();
     arguments.sum_over_workers = [this](std::span<float> values) { sum_statistics(values); };
-    runner_.run(batch, rows, std::move(arguments), sums_);
+    if (!runner_.run(batch, rows, std::move(arguments), sums_)) return;
   }
   for (std::vector<float>& values : idle_sums_) {
     std::ranges::fill(values, 0.0F);
@@ -189,10 +198,12 @@ std::span<const double> NetLearner::take_losses(bool all) {
   losses_.clear();
   const auto take = [&](std::span<const double> sums) {
     losses_.push_back(sums.empty() ? 0 : runner_.loss(sums, counts_));
+    if (all_finite<double>(losses_)) ++scored_batch_;
     counts_.erase(counts_.begin(), counts_.begin() + std::ssize(sums_));
   };
   if (resident_) {
     for (const auto& sums : resident_->take_sums(all)) take(sums);
+    if (all && all_finite<double>(losses_)) resident_->require_finite();
   } else {
     take(sums_);
   }
@@ -227,8 +238,70 @@ void NetLearner::average_running_statistics() {
 std::optional<Scores> NetLearner::validate(Validation validation) { return held_out_.evaluate(arenas_, validation); }
 
 std::optional<std::string> NetLearner::serialize() const {
-  if (!all_finite(arenas_.weights) || !all_finite(arenas_.buffers)) return std::nullopt;
+  if (!all_finite<float>(arenas_.weights) || !all_finite<float>(arenas_.buffers)) return std::nullopt;
   return model_->serialize(arenas_);
+}
+
+std::string NetLearner::locate_fault() {
+  if (resident_) resident_->fetch();
+  Batch batch(*training_.samples, share_);
+  batch.load(schedule(), scored_batch_);
+  for (const Range rows : micro_batches_) {
+    const auto feeds = runner_.feeds(batch, rows.begin);
+    const auto fault = find_fault(model_->build(Phase::train, rows.size()), backend_, feeds, arenas_);
+    if (!fault) continue;
+    if (!fault->field) return fmt::format("in layer '{}'", fault->layer);
+    const Dataset& data = *training_.samples;
+    return fmt::format("in layer '{}', whose input '{}' is not finite in {}", fault->layer,
+                       data.fields()[*fault->field].name, data.locate(batch.samples()[rows.begin + fault->row]));
+  }
+  return {};
+}
+
+std::map<std::int64_t, std::string> NetLearner::layers_by_weight() const {
+  const Graph graph = model_->build(Phase::train, 1).graph;
+  std::map<std::int64_t, std::string> layers;
+  for (const Node& node : graph.nodes) {
+    for (const TensorId id : node.tensors()) {
+      if (graph[id].storage == Storage::weights) layers.emplace(graph[id].offset, node.name);
+    }
+  }
+  return layers;
+}
+
+std::vector<Setting> NetLearner::definition() const {
+  auto settings = definition_of(*model_);
+  std::ranges::move(definition_of(*training_.samples), std::back_inserter(settings));
+  for (const auto& [flag, value] : image_flags(images_)) settings.push_back({flag, value});
+  return settings;
+}
+
+// Averaging the running statistics here would make the run's result depend on when it is saved.
+void NetLearner::save(StateWriter& state) {
+  if (resident_) resident_->fetch_buffers();
+  const bool differ = std::ranges::count(model_->parameters().all(), Parameter::Kind::running, &Parameter::kind) > 0;
+  if (differ) {
+    state.own_copy(kBuffersName, arenas_.buffers, static_cast<double>(share_));
+  } else {
+    const auto size = std::ssize(arenas_.buffers);
+    state.piece(kBuffersName, size, even_part(size, workers_.size(), workers_.index()),
+                StateWriter::fetch_from(arenas_.buffers, 0));
+  }
+}
+
+void NetLearner::restore(const SavedState& state, std::int64_t next_batch) {
+  state.read_own(kBuffersName, arenas_.buffers);
+  if (resident_) resident_->store_buffers();
+  start_loading(next_batch);
+  reconciled_ = false;
+}
+
+std::optional<std::string> NetLearner::serialize_saved(const SavedState& state) const {
+  std::vector<float> weights(model_->parameters().weight_count());
+  std::vector<float> buffers(model_->parameters().buffer_count());
+  state.read(kWeightsName, 0, weights);
+  state.read(kBuffersName, 0, buffers);
+  return model_->serialize({.weights = weights, .buffers = buffers});
 }
 
 }  // namespace windlass

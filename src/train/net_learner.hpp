@@ -52,9 +52,17 @@ class NetLearner : public Learner {
   std::optional<Scores> validate(Validation validation) override;
   std::optional<std::string> serialize() const override;
   std::string file_name() const override { return model_->file_name(); }
+  std::string locate_fault() override;
+  std::map<std::int64_t, std::string> layers_by_weight() const override;
+  std::vector<Setting> definition() const override;
+  void save(StateWriter& state) override;
+  void restore(const SavedState& state, std::int64_t next_batch) override;
+  std::optional<std::string> serialize_saved(const SavedState& state) const override;
 
  private:
   void compile(const TrainOptions& options, const DeviceChoice& device, const JobLayout& layout);
+  Schedule schedule() const;
+  void start_loading(std::int64_t next_batch);
   void count_labels(const Batch& batch, std::span<double> counts) const;
   void run_micro_batches(const Batch& batch);
   void sum_statistics(std::span<float> values) const;
@@ -80,7 +88,10 @@ class NetLearner : public Learner {
   Pages buffers_;
   Arenas arenas_;
   std::optional<ResidentExchange> resident_;
+  const Dataset* loaded_data_ = nullptr;  // the training data, or its labels alone if the rest is on the GPU
   std::optional<Loader> loader_;
+  std::int64_t scored_batch_ = 0;  // the schedule's step whose loss is taken next, or was not finite
+  ImageOptions images_;
   bool reconciled_ = true;
 
   // All keep their memory from step to step.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "base/fail.hpp"
 #include "graph/factors.hpp"
@@ -10,6 +11,8 @@
 
 namespace windlass {
 namespace {
+
+struct LossNotFinite : std::exception {};
 
 /// The number of labels in the rows that are not ignored.
 template <typename Label>
@@ -86,11 +89,23 @@ std::span<const void* const> NetRunner::feeds(const Batch& batch, std::int64_t f
   return feeds_;
 }
 
-void NetRunner::run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums) {
+bool NetRunner::run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums) {
   arguments.feeds = feeds(batch, rows.begin);
   Program& program = program_for(rows.size());
-  program.run(arguments);
+  if (phase_ == Phase::train) {
+    arguments.on_result = [this, &program](std::size_t i) {
+      if (i >= metrics_.size() || metrics_[i].loss_weight == 0 || std::isfinite(program.result(i).front())) return;
+      throw LossNotFinite();
+    };
+  }
+  try {
+    program.run(arguments);
+  } catch (const LossNotFinite&) {
+    std::ranges::fill(sums, std::numeric_limits<double>::quiet_NaN());
+    return false;
+  }
   for (std::size_t i = 0; i < metrics_.size(); ++i) sums[i] += program.result(i).front();
+  return true;
 }
 
 double NetRunner::loss(std::span<const double> sums, std::span<const double> counts) const {

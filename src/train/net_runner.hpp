@@ -56,7 +56,8 @@ class NetRunner {
   std::span<const void* const> feeds(const Batch& batch, std::int64_t first_row);
 
   /// Adds each metric's sum over the rows to `sums`. Fills in the arguments' feeds.
-  void run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums);
+  /// Training gives up, before it changes any weight, at a loss that is not finite; it then returns false.
+  bool run(const Batch& batch, Range rows, RunArguments arguments, std::span<double> sums);
 
   /// The weighted sum of the losses, each divided by its count.
   double loss(std::span<const double> sums, std::span<const double> counts) const;

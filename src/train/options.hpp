@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "checkpoint/position.hpp"
 #include "cluster/cluster.hpp"
 #include "data/dataset.hpp"
 #include "data/sample_order.hpp"
@@ -29,6 +30,15 @@ struct Interval {
 struct SlowWorker {
   int index = 0;
   double factor = 1;
+};
+
+struct CheckpointOptions {
+  Interval every;
+  double every_seconds = 600;  // 0 for never
+  int keep = 3;                // 0 turns checkpoints off
+  std::optional<int> patience;
+  std::optional<double> max_seconds;
+  std::string snapshot;  // what a new run starts from: a .solverstate, a checkpoint or another run
 };
 
 struct NetOptions {
@@ -85,6 +95,8 @@ struct TrainOptions : NetOptions {
   std::int64_t cache_mib = ReaderOptions{}.cache_bytes >> 20;
   MachineOptions machine;
   std::string out;
+  CheckpointOptions checkpoints;
+  std::optional<RunPosition> resumed;  // not the user's: the job fills it in from the checkpoint that it finds
 };
 
 }  // namespace windlass

@@ -98,6 +98,21 @@ std::vector<std::vector<double>> ResidentExchange::take_sums(bool all) {
 
 void ResidentExchange::fetch() { training_->fetch({.weights = weights(), .buffers = buffers_}); }
 
+void ResidentExchange::fetch_buffers() { training_->fetch({.buffers = buffers_}); }
+
+void ResidentExchange::require_finite() { training_->idle_optimizer().require_finite(); }
+
+// Every worker has all of the state, so each saves an equal part.
+void ResidentExchange::save(StateWriter& state) {
+  training_->idle_optimizer().save(state, even_part(std::ssize(weights()), workers_.size(), workers_.index()));
+}
+
+void ResidentExchange::read_state(const SavedState& state) {
+  state.read(kWeightsName, 0, weights());
+  training_->store({.weights = weights()});
+  training_->idle_optimizer().restore(state);
+}
+
 void ResidentExchange::store_buffers() { training_->store({.buffers = buffers_}); }
 
 // A worker that left NCCL early would look to the others like one that failed.

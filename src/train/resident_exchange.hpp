@@ -49,11 +49,17 @@ class ResidentExchange final : public Exchange {
 
   /// Brings the weights and the buffers to the host; and sends changed buffers back.
   void fetch();
+  void fetch_buffers();
   void store_buffers();
+
+  /// Waits for every step, and throws NotFinite if one of them has diverged.
+  void require_finite();
 
   std::span<float> weights() override { return weights_.as<float>(); }
   std::span<float> gradients() override { return {}; }
   void gradients_finished(std::int64_t /*from*/) override {}
+  void halt() override {}
+  void save(StateWriter& state) override;
   void finish() override;
 
   /// Nothing: the GPU's work is all one phase.
@@ -63,6 +69,7 @@ class ResidentExchange final : public Exchange {
 
  private:
   std::int64_t end_step() override { return steps_done() + 1; }
+  void read_state(const SavedState& state) override;
 
   cuda::Gpu& gpu_;
   const Group& workers_;

@@ -1,11 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "cluster/layout.hpp"
+#include "storage/lease.hpp"
+#include "storage/log.hpp"
 #include "train/job_statistics.hpp"
 #include "train/progress.hpp"
 #include "train/run_settings.hpp"
@@ -13,16 +17,31 @@
 
 namespace windlass {
 
+enum class Ending : std::uint8_t { done, out_of_patience, signal, out_of_time };
+
+/// The best periodic validation so far.
+struct BestScore {
+  std::int64_t step = 0;
+  std::string name;  // of what is compared
+  double value = 0;
+  std::int64_t samples = 0;
+};
+
 /// What the training loop measured on one worker.
 struct LoopResult {
+  Ending ending = Ending::done;
+  std::int64_t first_step = 0;
+  std::int64_t last_step = 0;
   std::int64_t batches = 0;
   double seconds = 0;
   double steady_steps_per_second = 0;
   std::optional<double> training_loss;
   std::optional<Scores> validation;
+
+  bool stopped_early() const { return ending == Ending::signal || ending == Ending::out_of_time; }
 };
 
-/// How a run went.
+/// How a run went. Its counts and times are those of its last job.
 struct Summary {
   RunSettings run;
   bool sync_batchnorm = false;
@@ -37,27 +56,63 @@ struct Summary {
   double steady_samples_per_second() const;
 };
 
-/// The files that a run leaves, all written by one rank. None is ever replaced.
+/// What earlier jobs have left in a folder.
+struct FolderContents {
+  struct Finish {
+    std::int64_t steps = 0;
+    std::int64_t planned_steps = 0;
+
+    bool operator==(const Finish&) const = default;
+  };
+
+  bool has_run = false;
+  bool has_model = false;  // or a summary
+  std::optional<Finish> finished;
+  std::vector<std::int64_t> checkpoints;
+
+  bool operator==(const FolderContents&) const = default;
+};
+
+/// The files that a run leaves, but for its checkpoints. One rank writes them all, and holds the folder's lease.
 class RunFolder {
  public:
-  /// Refuses a folder that holds the files of another run.
-  static void require_unused(const std::string& location);
+  /// Refuses a location that holds results that are not a run's.
+  static FolderContents look_into(const std::string& location);
 
-  /// Takes the folder by writing cluster.json, which also shows that it is writable.
-  static RunFolder create(const std::string& location, const JobLayout& layout);
+  /// Creates the folder if need be, and refuses one that another job is using.
+  explicit RunFolder(std::string location);
 
-  /// The same for the first free one of runs/NAME-1, runs/NAME-2 and so on.
-  static RunFolder create_numbered(std::string_view name, const JobLayout& layout);
+  /// The first free one of runs/NAME-1, runs/NAME-2 and so on.
+  static std::unique_ptr<RunFolder> create_numbered(std::string_view name);
+
+  struct Start {
+    std::optional<std::int64_t> checkpoint;  // the folder's own, which the job continues from
+    bool trains = true;                      // it has steps left to take
+    bool validates_again = false;            // at that step
+  };
+
+  /// Clears away what was left half done or came after that checkpoint, moves an earlier finish's results to
+  /// finished/, and writes cluster.json.
+  void begin(const JobLayout& layout, const Start& start);
+
+  /// Refuses a folder that this host cannot see. For other ranks, after `begin`.
+  static void require_visible(const std::string& location, const RankInfo& self);
 
   const std::string& location() const { return location_; }
+  const storage::Lease& lease() const { return lease_; }
 
-  /// Each adds a line to metrics.jsonl.
+  /// Whether an earlier job has left a checkpoint at this step.
+  bool had_checkpoint(std::int64_t step) const;
+
+  /// Each adds a line to metrics.jsonl. Any thread may flush them.
   void record(const Status& status, double seconds) const;
   void record(std::int64_t step, const Scores& validation, double seconds) const;
+  void flush() const;
 
-  /// Each returns where the file is.
-  std::string save_snapshot(std::int64_t step, std::string_view file_name, std::string_view bytes) const;
-  std::string save_model(std::string_view file_name, std::string_view bytes) const;
+  /// The record goes after the model that it describes.
+  const std::optional<BestScore>& best() const { return best_; }
+  void record_best(const BestScore& best);
+  std::string best_folder() const;
 
   /// Where the timeline goes.
   std::string trace_location() const;
@@ -66,11 +121,16 @@ class RunFolder {
   void finish(const Summary& summary) const;
 
  private:
-  explicit RunFolder(std::string location) : location_(std::move(location)) {}
-
-  std::string write(std::string_view name, std::string_view bytes) const;
+  std::string file(std::string_view name) const;
+  void append(const std::string& line) const;
+  void put_results_away(std::int64_t step) const;
+  void cut_metrics(const Start& start) const;
 
   std::string location_;
+  storage::Lease lease_;
+  std::vector<std::int64_t> earlier_checkpoints_;
+  std::optional<BestScore> best_;
+  std::unique_ptr<storage::Log> metrics_;
 };
 
 }  // namespace windlass

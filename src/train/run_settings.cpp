@@ -31,22 +31,42 @@ OptimizerSettings usual_settings(UpdateRule rule) {
 }
 
 // Products are taken in double, which is exact up to the limits and cannot overflow beyond them.
+double asked_batch(const TrainOptions& options, const Solver& solver, const RunSizes& sizes) {
+  return static_cast<double>(options.batch.value_or(sizes.net_batch)) * static_cast<double>(solver.iter_size);
+}
+
 std::int64_t choose_global_batch(const TrainOptions& options, const Solver& solver, const RunSizes& sizes) {
-  const double total = options.global_batch ? static_cast<double>(*options.global_batch)
-                                            : static_cast<double>(options.batch.value_or(sizes.net_batch)) *
-                                                  sizes.workers * static_cast<double>(solver.iter_size);
+  const double asked = asked_batch(options, solver, sizes);
+  double total = asked * sizes.workers;
+  if (options.resumed && static_cast<double>(options.resumed->asked_batch) == asked) {
+    total = static_cast<double>(options.resumed->global_batch);
+  }
+  if (options.global_batch) total = static_cast<double>(*options.global_batch);
   if (total > kMaxGlobalBatch) {
     refuse("a global batch of {:.0f} samples is more than the limit of {:.0f}", total, kMaxGlobalBatch);
   }
   return static_cast<std::int64_t>(total);
 }
 
+// Fewer workers than before compute no more at once than those did, unless BatchNorm covered the whole batch.
+void choose_micro_batch(const TrainOptions& options, const Solver& solver, int workers, RunSettings& run) {
+  const auto& resumed = options.resumed;
+  const bool inherits = !options.micro_batch && resumed && resumed->global_batch == run.global_batch &&
+                        options.sync_batchnorm != Switch::on &&
+                        (!resumed->sync_batchnorm || options.sync_batchnorm == Switch::off);
+  run.micro_batch = inherits ? std::optional(resumed->micro_batch) : options.micro_batch;
+  const auto parts =
+      cut_into_micro_batches(ceil_div<std::int64_t>(run.global_batch, workers), solver.iter_size, run.micro_batch);
+  run.largest_micro_batch = inherits ? resumed->micro_batch : parts.front().size();
+}
+
 std::int64_t choose_steps(const TrainOptions& options, const Solver& solver, const RunSettings& run) {
   const auto batch = static_cast<double>(run.global_batch);
   auto steps = static_cast<double>(options.iters.value_or(solver.max_iter));
   if (options.epochs || (!options.iters && !has_solver(options))) {
-    steps =
-        std::ceil(std::round(options.epochs.value_or(kDefaultEpochs) * static_cast<double>(run.epoch_samples)) / batch);
+    steps = std::ceil(std::round(options.epochs.value_or(kDefaultEpochs) * static_cast<double>(run.epoch_samples)) /
+                      batch) -
+            static_cast<double>(run.stream_shift);
   } else if (!options.iters && solver.max_iter == 0) {
     refuse("{}: max_iter is missing or 0: set it, or give --iters or --epochs", options.solver);
   }
@@ -66,17 +86,18 @@ SyncRule choose_rule(const TrainOptions& options, const RunSettings& run, int wo
 }  // namespace
 
 double RunSettings::epochs_after(std::int64_t steps_done) const {
-  return static_cast<double>(steps_done * global_batch) / static_cast<double>(epoch_samples);
+  return static_cast<double>((steps_done + stream_shift) * global_batch) / static_cast<double>(epoch_samples);
 }
 
 bool RunSettings::due(Interval interval, std::int64_t steps_done) const {
-  if (interval.each_epoch) return steps_done * global_batch % epoch_samples < global_batch;
+  if (interval.each_epoch) return (steps_done + stream_shift) * global_batch % epoch_samples < global_batch;
   return interval.steps > 0 && steps_done % interval.steps == 0;
 }
 
 std::int64_t RunSettings::next(Interval interval, std::int64_t steps_done) const {
   if (interval.each_epoch) {
-    return std::min(steps, ceil_div((steps_done * global_batch / epoch_samples + 1) * epoch_samples, global_batch));
+    const std::int64_t epochs = (steps_done + stream_shift) * global_batch / epoch_samples + 1;
+    return std::min(steps, ceil_div(epochs * epoch_samples, global_batch) - stream_shift);
   }
   return interval.steps > 0 ? std::min(steps, (steps_done / interval.steps + 1) * interval.steps) : steps;
 }
@@ -84,7 +105,7 @@ std::int64_t RunSettings::next(Interval interval, std::int64_t steps_done) const
 std::uint64_t RunSettings::fingerprint() const {
   RandomKey key = RandomKey{seed}.fork(steps).fork(global_batch).fork(epoch_samples).fork(averaged_steps);
   key = key.fork(static_cast<std::uint64_t>(sharding)).fork(validate_first ? 1 : 0).fork(to_string(sync));
-  for (const Interval interval : {record_every, validate_every, snapshot_every}) {
+  for (const Interval interval : {record_every, validate_every, snapshot_every, checkpoint_every}) {
     key = key.fork(interval.each_epoch ? -1 : interval.steps);
   }
   return key.bits;
@@ -127,6 +148,9 @@ RunSettings choose_run_settings(const TrainOptions& options, const Solver& solve
                   .seed = choose_seed(options, solver),
                   .sharding = options.sharding,
                   .optimizer = choose_optimizer(options, solver)};
+  run.asked_batch = static_cast<std::int64_t>(std::min(asked_batch(options, solver, sizes), 0x1p53));
+  choose_micro_batch(options, solver, sizes.workers, run);
+  if (options.resumed) run.stream_shift = options.resumed->samples / run.global_batch - options.resumed->step;
   run.epoch_samples = epoch_samples(run.sharding, sizes.samples, run.global_batch, sizes.workers);
   run.sync = choose_rule(options, run, sizes.workers);
   run.steps = choose_steps(options, solver, run);
@@ -139,7 +163,10 @@ RunSettings choose_run_settings(const TrainOptions& options, const Solver& solve
       options.val_every.value_or(solver_tests ? Interval{.steps = solver.test_interval} : Interval{.each_epoch = true});
   if (!sizes.validates) run.validate_every = {};  // it would bring the workers to rest for nothing
   run.validate_first = solver_tests && solver.test_initialization && run.due(run.validate_every, 0);
+  if (options.checkpoints.keep == 0) return run;
   run.snapshot_every.steps = solver.snapshot;
+  run.snapshot_at_end = solver.snapshot_after_train;
+  run.checkpoint_every = options.checkpoints.every;
   return run;
 }
 

@@ -15,6 +15,11 @@ inline constexpr std::uint64_t kDefaultSeed = 1;
 struct RunSettings {
   std::int64_t steps = 0;
   std::int64_t global_batch = 1;
+  std::int64_t asked_batch = 1;             // for each worker, by the options or the net, times iter_size
+  std::optional<std::int64_t> micro_batch;  // the most that a worker may compute at once
+  std::int64_t largest_micro_batch = 1;     // the limit that later jobs of the run inherit
+  std::int64_t stream_shift =
+      0;  // step t takes the schedule's step t + this, which is 0 unless the global batch changed
   std::int64_t epoch_samples = 1;
   std::uint64_t seed = kDefaultSeed;
   Sharding sharding = Sharding::shuffle;
@@ -26,11 +31,18 @@ struct RunSettings {
   Interval validate_every;
   bool validate_first = false;
   Interval snapshot_every;
+  Interval checkpoint_every;
+  bool snapshot_at_end = false;
 
   double epochs_after(std::int64_t steps_done) const;
 
   /// Whether the interval ends with the step that makes `steps_done`.
   bool due(Interval interval, std::int64_t steps_done) const;
+
+  /// Whether a periodic validation follows that step, or comes before the first.
+  bool validates_after(std::int64_t steps_done) const {
+    return steps_done == 0 ? validate_first : due(validate_every, steps_done);
+  }
 
   /// The first number of steps after `steps_done` at which the interval is due, or else the run's end.
   std::int64_t next(Interval interval, std::int64_t steps_done) const;
@@ -54,6 +66,7 @@ struct RunSizes {
   bool validates = true;
 };
 
+/// A resumed run keeps its global batch unless the options ask for another batch than they did.
 RunSettings choose_run_settings(const TrainOptions& options, const Solver& solver, const RunSizes& sizes);
 
 /// Cuts a worker's share of a step into the fewest near-equal micro-batches that number at least `iter_size` and hold

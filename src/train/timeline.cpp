@@ -4,7 +4,7 @@
 
 #include <iterator>
 
-#include "train/json.hpp"
+#include "base/json.hpp"
 
 namespace windlass {
 namespace {

@@ -1,9 +1,15 @@
 #include <fmt/format.h>
 
 #include "base/fail.hpp"
+#include "checkpoint/run_state.hpp"
+#include "cluster/shared_failure.hpp"
 #include "storage/storage.hpp"
 #include "train/commands.hpp"
+#include "train/divergence.hpp"
 #include "train/loop.hpp"
+#include "train/resumption.hpp"
+#include "train/run_definition.hpp"
+#include "train/stop_signals.hpp"
 #include "train/trainee.hpp"
 
 namespace windlass {
@@ -14,35 +20,67 @@ std::unique_ptr<Timeline> start_timeline(const Cluster& cluster, bool wanted) {
   return wanted ? std::make_unique<Timeline>(cluster) : nullptr;
 }
 
-/// One rank's part in a training. Every check of the input comes before the run's folder is made.
+/// Nothing if the run ends first.
+std::optional<double> seconds_to_first_checkpoint(const RunSettings& run, std::int64_t step, double interval) {
+  if (std::min(run.next(run.snapshot_every, step), run.next(run.checkpoint_every, step)) < run.steps) return 0;
+  return interval > 0 ? std::optional(interval) : std::nullopt;
+}
+
+/// One rank's part in a training. Every check of the input comes before the run's folder is made or changed.
 class TrainingJob {
  public:
-  TrainingJob(const TrainOptions& options, Cluster& cluster, const Stopwatch& since_start)
-      : options_(options),
+  TrainingJob(TrainOptions options, Cluster& cluster, const Stopwatch& since_start)
+      : options_(std::move(options)),
         cluster_(cluster),
         since_start_(since_start),
-        machine_(set_up_machine(cluster, options.machine, options.servers)),
-        timeline_(start_timeline(cluster, options.trace)),
-        time_sheet_(timeline_.get()) {}
+        machine_(set_up_machine(cluster, options_.machine, options_.servers)),
+        timeline_(start_timeline(cluster, options_.trace)),
+        time_sheet_(timeline_.get()),
+        signals_(cluster) {}
 
   TrainingOutcome run(const TraineeMaker& make) {
+    if (keeps_checkpoints()) signals_.catch_signal(SIGUSR1);
+    cluster_.together([&] { find_state(); });
     cluster_.together([&] { read_input(make); });
+    cluster_.together([&] { check_state(); });
     cluster_.together([&] { exchange_ = &trainee_->connect(); });
-    cluster_.together([&] {
-      if (is_first_worker(cluster_)) open_folder();
-    });
+    if (resumption_->state() != nullptr) cluster_.together([&] { restore(*resumption_->state()); });
+    if (resumption_->is_complete()) return recall_finished_run();
+    cluster_.together([&] { open_folder(); });
+
     RankWork work{.setup_seconds = since_start_.seconds()};
     if (timeline_) trace_from_here();
-    const LoopResult result = is_worker() ? train(work) : LoopResult{};
-    exchange_->finish();
+    TrainingOutcome outcome{.folder = location_};
+    explain_divergence(cluster_, learner(), [&] {
+      if (is_worker()) outcome.loop = train(work);
+      outcome.stopped =
+          is_worker() ? outcome.loop.stopped_early() : checkpointer_ && checkpointer_->serve() == Then::stop;
+      exchange_->finish();
+    });
     JobStatistics job = gather_statistics(cluster_, *exchange_, time_sheet_, work);
-    if (timeline_) cluster_.patiently([&] { write_timeline(); });
-    if (folder_) conclude(result, std::move(job));
-    return {.loop = result, .folder = folder_ ? folder_->location() : ""};
+    cluster_.patiently([&] {
+      if (timeline_) write_timeline();
+      if (folder_) outcome.stopped ? say_stopped(outcome.loop) : conclude(outcome.loop, std::move(job));
+    });
+    cluster_.on_error(nullptr);
+    return outcome;
   }
 
  private:
   bool is_worker() const { return cluster_.self().role == Role::worker; }
+  bool keeps_checkpoints() const { return options_.checkpoints.keep > 0; }
+  Learner* learner() const { return is_worker() ? &trainee_->learner() : nullptr; }
+
+  void find_state() {
+    const CheckpointOptions& asked = options_.checkpoints;
+    if (!keeps_checkpoints() && (asked.max_seconds || asked.every.steps > 0 || asked.every.each_epoch)) {
+      refuse("{} needs checkpoints, which --keep 0 turns off", asked.max_seconds ? "--max-time" : "--checkpoint-every");
+    }
+    cluster_.everyone().agree(keeps_checkpoints() ? 1 : 0, "--keep");
+    cluster_.everyone().agree(RandomKey{}.fork(asked.snapshot).fork(asked.patience.value_or(0)).bits,
+                              "--snapshot or --patience");
+    options_.resumed = resumption_.emplace(cluster_, options_).position();
+  }
 
   void read_input(const TraineeMaker& make) {
     const int workers = cluster_.layout().count(Role::worker);
@@ -51,14 +89,92 @@ class TrainingJob {
     if (const auto& slow = options_.slow_worker; slow && slow->index >= workers) {
       refuse("--slow-worker {}: the workers are numbered from 0 to {}", slow->index, workers - 1);
     }
-    // Every worker looks, so that all of them report it as one error.
-    if (is_worker() && !options_.out.empty()) RunFolder::require_unused(options_.out);
     trainee_ = make({options_, cluster_, machine_, time_sheet_});
   }
 
+  void check_state() {
+    fail_together(cluster_.everyone(), [&] {
+      if (!is_first_worker(cluster_)) return;
+      const Interval validations = trainee_->settings().validate_every;
+      if (options_.checkpoints.patience && validations.steps == 0 && !validations.each_epoch) {
+        refuse("--patience needs validations during the run: give --val, and no --val-every 0");
+      }
+      if (!keeps_checkpoints() && !options_.resumed) return;
+      definition_ = definition_of(trainee_->settings());
+      std::ranges::move(learner()->definition(), std::back_inserter(definition_));
+    });
+    resumption_->check(learner(), is_worker() ? &trainee_->settings() : nullptr, definition_);
+  }
+
+  void restore(const SavedState& state) {
+    exchange_->restore(state);
+    if (is_worker()) learner()->restore(state, resumption_->next_batch(trainee_->settings()));
+  }
+
+  /// Writes nothing, and leaves a library's caller with the model and its scores, as the job that finished it did.
+  TrainingOutcome recall_finished_run() {
+    TrainingOutcome outcome{.loop = {.first_step = exchange_->steps_done(), .last_step = exchange_->steps_done()},
+                            .folder = options_.out};
+    cluster_.patiently([&] {
+      if (!is_worker()) return;
+      learner()->reconcile();
+      outcome.loop.validation = learner()->validate(Validation::complete);
+    });
+    exchange_->finish();
+    const auto& scores = outcome.loop.validation;
+    progress().say(fmt::format("{} is already finished, after {} steps{}; a larger --iters or --epochs extends it",
+                               storage::public_name(options_.out), outcome.loop.last_step,
+                               scores ? " (" + to_string(*scores) + ")" : ""));
+    return outcome;
+  }
+
   void open_folder() {
-    folder_ = options_.out.empty() ? RunFolder::create_numbered(trainee_->name(), cluster_.layout())
-                                   : RunFolder::create(options_.out, cluster_.layout());
+    const Group& everyone = cluster_.everyone();
+    fail_together(everyone, [&] {
+      if (is_first_worker(cluster_)) begin_folder();
+    });
+    everyone.broadcast_resizing(location_, cluster_.layout().count(Role::server), "the run's folder");
+    cluster_.on_error([location = location_, rank = cluster_.self().rank](const std::string& message) {
+      leave_failure(location, {rank, message});
+    });
+    if (keeps_checkpoints()) start_checkpoints();
+    if (folder_) introduce_run();
+  }
+
+  void begin_folder() {
+    const RunSettings& run = trainee_->settings();
+    const std::int64_t step = exchange_->steps_done();
+    folder_ = resumption_->take_folder(trainee_->name());
+    location_ = folder_->location();
+    folder_->begin(cluster_.layout(), {.checkpoint = resumption_->own_step(),
+                                       .trains = step < run.steps,
+                                       .validates_again = step == run.steps || run.validates_after(step)});
+    write_run_inputs(location_,
+                     {options_.solver, options_.net, options_.data, options_.val, image_flags(options_.images)});
+  }
+
+  void start_checkpoints() {
+    // Until now there was nothing to save, and these end the process at once.
+    signals_.catch_signal(SIGTERM);
+    signals_.catch_signal(SIGINT);
+    fail_together(cluster_.everyone(), [&] {
+      if (cluster_.host().index() == 0 && !folder_) RunFolder::require_visible(location_, cluster_.self());
+    });
+    checkpointer_.emplace(Checkpointer::Setup{
+        .cluster = cluster_,
+        .exchange = *exchange_,
+        .learner = learner(),
+        .location = location_,
+        .keep = options_.checkpoints.keep,
+        .saved_step = resumption_->own_step(),
+        .folder = folder_.get(),
+        .definition = std::move(definition_),
+        .first_after_seconds = folder_ ? seconds_to_first_checkpoint(trainee_->settings(), exchange_->steps_done(),
+                                                                     options_.checkpoints.every_seconds)
+                                       : std::nullopt});
+  }
+
+  void introduce_run() const {
     introduce(machine_, cluster_);
     trainee_->introduce(progress());
     const RunSettings& run = trainee_->settings();
@@ -68,7 +184,8 @@ class TrainingJob {
     if (const auto& slow = options_.slow_worker) {
       progress().say(fmt::format("worker {} is slowed {:g} times", slow->index, slow->factor));
     }
-    progress().say("folder: " + folder_->location());
+    progress().say("folder: " + storage::public_name(location_));
+    if (resumption_->state() != nullptr) progress().say(resumption_->description(run));
   }
 
   void trace_from_here() {
@@ -80,11 +197,22 @@ class TrainingJob {
     const auto& slow = options_.slow_worker;
     const RunSettings& run = trainee_->settings();
     LoopResult result =
-        run_training_loop(run, {cluster_, *exchange_, trainee_->learner(), progress(), time_sheet_, folder_ ? &*folder_ : nullptr,
-                                slow && slow->index == cluster_.self().index ? slow->factor : 1});
+        run_training_loop(run, {.cluster = cluster_,
+                                .exchange = *exchange_,
+                                .learner = *learner(),
+                                .progress = progress(),
+                                .time_sheet = time_sheet_,
+                                .options = options_.checkpoints,
+                                .since_start = since_start_,
+                                .folder = folder_.get(),
+                                .checkpointer = checkpointer_ ? &*checkpointer_ : nullptr,
+                                .slowdown = slow && slow->index == cluster_.self().index ? slow->factor : 1,
+                                .next_batch = resumption_->next_batch(run),
+                                .earlier_seconds = resumption_->own_step() ? options_.resumed->seconds : 0,
+                                .sync_batchnorm = trainee_->syncs_batch_norm()});
     work.share = even_part(run.global_batch, cluster_.peers().size(), cluster_.peers().index()).size();
     work.batches = work.share > 0 ? result.batches : 0;
-    work.epochs = run.epochs_after(work.batches);
+    work.epochs = run.epochs_after(work.batches) - run.epochs_after(0);
     work.chunks_read = trainee_->chunks_read();
     return result;
   }
@@ -94,10 +222,17 @@ class TrainingJob {
       timeline_->collect(nullptr);
       return;
     }
-    storage::Draft draft(folder_->trace_location());
+    storage::Draft draft(folder_->trace_location(), storage::IfExists::replace);
     const bool full = timeline_->collect([&](std::string_view text) { storage::append(draft.path().string(), text); });
     draft.publish();
     progress().say("timeline: " + folder_->trace_location() + (full ? " (full, so it lacks the end of the run)" : ""));
+  }
+
+  void say_stopped(const LoopResult& result) const {
+    progress().say(fmt::format("stopped at step {} of {}, {}; to continue, run the same command{}", result.last_step,
+                               trainee_->settings().steps,
+                               result.ending == Ending::signal ? "on a signal" : "before --max-time",
+                               options_.out.empty() ? " with --out " + location_ : " again"));
   }
 
   void conclude(const LoopResult& result, JobStatistics job) const {
@@ -110,22 +245,27 @@ class TrainingJob {
                           .total_seconds = since_start_.seconds()};
     folder_->finish(summary);
     progress().say(closing_table(summary.job));
-    progress().say(fmt::format("done: {} steps in {}, {:.0f} samples/s; results are in {}", summary.run.steps,
+    progress().say(fmt::format("done: {} steps in {}, {:.0f} samples/s; results are in {}", result.last_step,
                                format_duration(summary.total_seconds), summary.samples_per_second(),
                                folder_->location()));
   }
 
   Progress& progress() const { return *machine_.progress; }
 
-  const TrainOptions& options_;
+  TrainOptions options_;
   Cluster& cluster_;
   const Stopwatch& since_start_;
   Machine machine_;
   std::unique_ptr<Timeline> timeline_;  // with --trace
   TimeSheet time_sheet_;
+  StopSignals signals_;
+  std::optional<Resumption> resumption_;
   std::unique_ptr<Trainee> trainee_;
   Exchange* exchange_ = nullptr;
-  std::optional<RunFolder> folder_;    // on the first worker
+  std::string location_;
+  std::vector<Setting> definition_;    // on the first worker
+  std::unique_ptr<RunFolder> folder_;  // likewise
+  std::optional<Checkpointer> checkpointer_;
 };
 
 }  // namespace
@@ -139,9 +279,12 @@ void run_training(const TrainOptions& options, Cluster& cluster, const Stopwatch
 
 int run_train(const TrainOptions& options) {
   const Stopwatch since_start;
+  if (options.checkpoints.keep > 0) hold_early_stop_signal();
   return run_ranks([&](Cluster& cluster) {
-    run_training(options, cluster, since_start, make_net_trainee);
-    return 0;
+    int status = 0;
+    run_training(options, cluster, since_start, make_net_trainee,
+                 [&](const TrainingOutcome& outcome) { status = outcome.stopped ? kStoppedStatus : 0; });
+    return status;
   });
 }
 

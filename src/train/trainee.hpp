@@ -52,10 +52,11 @@ using TraineeMaker = std::function<std::unique_ptr<Trainee>(const TrainingSite&)
 
 std::unique_ptr<Trainee> make_net_trainee(const TrainingSite& site);
 
-/// What a worker knows of a run that has ended. A server knows nothing.
+/// What a worker knows of a run that has ended. A server knows only the folder and `stopped`.
 struct TrainingOutcome {
   LoopResult loop;
-  std::string folder;  // on the first worker
+  std::string folder;
+  bool stopped = false;  // on every rank: early, with a checkpoint, and the same command continues the run
 };
 
 /// Collective over all ranks: the one set-up, loop and run folder. `conclude` runs last, while the trainee still lives.

@@ -5,13 +5,14 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "checkpoint/run_state.hpp"
 
 namespace windlass {
 
 LoadedWeights load_weight_files(const Model& model, const std::vector<std::string>& files, const Arenas& arenas) {
   LoadedWeights all;
   for (const std::string& file : files) {
-    const LoadedWeights one = model.load_weights(file, arenas);
+    const LoadedWeights one = model.load_weights(find_weights(file, model.file_name()), arenas);
     if (&file == &files.front()) all.not_in_file = one.not_in_file;
     for (const std::string& layer : one.loaded) {
       std::erase(all.not_in_file, layer);

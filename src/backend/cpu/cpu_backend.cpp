@@ -5,6 +5,7 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "backend/cpu/chain.hpp"
@@ -43,6 +44,7 @@ class CpuProgram final : public Program {
       if (tensor.storage != Storage::gradients) continue;
       gradient_count_ = std::max(gradient_count_, tensor.offset + tensor.count());
     }
+    find_result_makers();
     grow(memory_.workspace, plan_.workspace_bytes);
     grow(memory_.spare_gradients, gradient_count_ * static_cast<std::int64_t>(sizeof(float)));
   }
@@ -74,11 +76,27 @@ class CpuProgram final : public Program {
   }
 
  private:
+  /// A result may be a view of another tensor, so its maker is the last node to write where it lies.
+  void find_result_makers() {
+    const Graph& graph = plan_.graph;
+    for (std::size_t result = 0; result < plan_.results.size(); ++result) {
+      const Tensor& wanted = graph[plan_.results[result]];
+      const auto makes_it = [&](TensorId id) {
+        return id != kAbsent && graph[id].storage == wanted.storage && graph[id].offset <= wanted.offset &&
+               wanted.offset < graph[id].offset + graph[id].bytes();
+      };
+      auto nodes = std::ssize(graph.nodes);
+      while (nodes > 0 && std::ranges::none_of(graph.nodes[nodes - 1].outputs, makes_it)) --nodes;
+      results_after_.emplace(nodes > 0 ? nodes : std::ssize(graph.nodes), result);
+    }
+  }
+
   void run_chains(const RunArguments& arguments, std::span<double> seconds) {
     const FlushDenormals flush;
     team_.enlist();
     locate_tensors(arguments);
     std::int64_t finished = gradient_count_;
+    auto result = results_after_.begin();
     for (std::size_t i = 0; i < chains_.size(); ++i) {
       chains_[i].run(
           {addresses_, memory_.scratch.as().data(), team_, 0, arguments.sink, nullptr, &arguments.sum_over_workers},
@@ -88,6 +106,9 @@ class CpuProgram final : public Program {
       const Node* next =
           i + 1 < chains_.size() ? chains_[i + 1].kernels()[0].nodes.data() : std::to_address(plan_.graph.nodes.end());
       const auto nodes_done = next - plan_.graph.nodes.data();
+      for (; arguments.on_result && result != results_after_.end() && result->first <= nodes_done; ++result) {
+        arguments.on_result(result->second);
+      }
       if (plan_.finished_from.empty() || nodes_done == 0 || plan_.finished_from[nodes_done - 1] >= finished) continue;
       hand_over(arguments, {plan_.finished_from[nodes_done - 1], finished});
       finished = plan_.finished_from[nodes_done - 1];
@@ -136,6 +157,7 @@ class CpuProgram final : public Program {
   std::vector<void*> addresses_;
   std::vector<void*> tables_;
   std::vector<cpu::Chain> chains_;
+  std::multimap<std::int64_t, std::size_t> results_after_;  // so many nodes
   std::int64_t gradient_count_ = 0;
 };
 

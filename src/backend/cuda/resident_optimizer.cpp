@@ -1,6 +1,7 @@
 #include "backend/cuda/resident_optimizer.hpp"
 
 #include "backend/cuda/lowering.hpp"
+#include "base/not_finite.hpp"
 #include "optim/optimizer.hpp"
 
 namespace windlass::cuda {
@@ -11,7 +12,9 @@ std::int64_t ResidentOptimizer::history_bytes(UpdateRule rule, std::int64_t coun
 
 ResidentOptimizer::ResidentOptimizer(Gpu& gpu, const OptimizerSettings& settings, std::span<const Segment> segments,
                                      std::int64_t count, float* weights, const float* gradients)
-    : device_(gpu.device()),
+    : gpu_(gpu),
+      device_(gpu.device()),
+      count_(count),
       rule_(settings.rule),
       clip_norm_(settings.clip_norm),
       norm_shape_(shape_reduction(1, count, false)),
@@ -52,6 +55,47 @@ void ResidentOptimizer::queue_update(Stream stream, Range part) const {
 void ResidentOptimizer::queue_clipped_update() const {
   reduce(device_, ClipNorm{{}, arrays_.gradients, *clip_norm_, begin_step_.state}, norm_shape_, partials_);
   queue_update(Stream::compute, {0, norm_shape_.terms});
+}
+
+std::vector<std::pair<const char*, float*>> ResidentOptimizer::histories() const {
+  std::vector<std::pair<const char*, float*>> kept{{kHistoryName, arrays_.first_history}};
+  if (history_bytes(rule_, 1) > float_bytes(1)) kept.emplace_back(kSecondHistoryName, arrays_.second_history);
+  return kept;
+}
+
+StepState ResidentOptimizer::download_state() const {
+  StepState now;
+  gpu_.download(std::as_writable_bytes(std::span(&now, 1)), begin_step_.state);
+  return now;
+}
+
+void ResidentOptimizer::save(StateWriter& state, Range range) const {
+  auto arrays = histories();
+  arrays.emplace_back(kWeightsName, arrays_.weights);
+  for (const auto& [name, values] : arrays) {
+    state.piece(name, count_, range, [this, values](std::int64_t first, std::span<float> into) {
+      gpu_.download(std::as_writable_bytes(into), values + first);
+    });
+  }
+}
+
+void ResidentOptimizer::restore(const SavedState& state) {
+  std::vector<float> on_host(count_);
+  for (const auto& [name, values] : histories()) {
+    state.read(name, 0, on_host);
+    gpu_.upload(values, std::as_bytes(std::span(on_host)));
+  }
+  StepState start = download_state();
+  start.next_step = state.step();
+  gpu_.upload(begin_step_.state, std::as_bytes(std::span(&start, 1)));
+}
+
+void ResidentOptimizer::require_finite() const {
+  const std::int64_t step = download_state().diverged_at;
+  if (step == 0) return;
+  std::vector<float> history(count_);
+  gpu_.download(std::as_writable_bytes(std::span(history)), arrays_.first_history);
+  fail_gradient(step, last_not_finite(history));
 }
 
 }  // namespace windlass::cuda

@@ -2,8 +2,11 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "backend/cuda/gpu.hpp"
+#include "base/saved_state.hpp"
 #include "optim/settings.hpp"
 
 namespace windlass::cuda {
@@ -28,8 +31,24 @@ class ResidentOptimizer {
   /// With clipping, everything at once, on the compute stream.
   void queue_clipped_update() const;
 
+  // The device must be idle for these.
+
+  /// The weights of `range` and their history.
+  void save(StateWriter& state, Range range) const;
+
+  /// The history and the step.
+  void restore(const SavedState& state);
+
+  /// Throws NotFinite if a step has diverged. The weights are then nearly those from before that step.
+  void require_finite() const;
+
  private:
+  std::vector<std::pair<const char*, float*>> histories() const;
+  StepState download_state() const;
+
+  Gpu& gpu_;
   Device& device_;
+  std::int64_t count_;
   UpdateRule rule_;
   std::optional<float> clip_norm_;
   ReductionShape norm_shape_;

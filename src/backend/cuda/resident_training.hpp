@@ -43,6 +43,12 @@ class ResidentTraining {
   void store(const Arenas& arenas);
   void fetch(const Arenas& arenas);
 
+  /// Waits for the steps so far.
+  ResidentOptimizer& idle_optimizer() {
+    finish_steps();
+    return *optimizer_;
+  }
+
   /// Queues a step. `feeds` cover all of this worker's rows, and are free again on return. With a kept data set, the
   /// fields among them are not read, and `samples` says which to take.
   void step(std::span<const void* const> feeds, std::span<const std::int64_t> samples);

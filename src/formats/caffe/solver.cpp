@@ -166,7 +166,9 @@ Solver read_solver(const std::string& path) {
                 .display = file.at_least(0, "display"),
                 .average_loss = file.at_least(1, "average_loss"),
                 .snapshot = file.at_least(0, "snapshot"),
-                .snapshot_prefix = file.text("snapshot_prefix")};
+                .snapshot_prefix = file.text("snapshot_prefix"),
+                .snapshot_after_train = file.given<bool>("snapshot_after_train").value_or(true),
+                .snapshot_as_hdf5 = file.has("snapshot_format") && file.text("snapshot_format") == "HDF5"};
   if (const auto seed = file.integer("random_seed"); seed >= 0) solver.random_seed = seed;
   return solver;
 }

@@ -2,6 +2,8 @@
 
 // The kernels that surround forward and backward when the whole step stays on the device.
 
+#include <cfloat>
+#include <cmath>
 #include <cstdint>
 
 #include "backend/cuda/kernels/launch.hpp"
@@ -14,6 +16,7 @@ namespace windlass::cuda {
 struct StepState {
   std::int64_t next_step = 0;
   StepScalars scalars;
+  std::int64_t diverged_at = 0;  // the first step, from 1, that would have made a weight not finite
 };
 
 /// One thread, which sets the step's rate and counts the step.
@@ -64,7 +67,7 @@ struct ClipNorm : Adding {
 
 /// The arrays of an update, each over the whole arena.
 struct OptimizerArrays {
-  const StepState* state;
+  StepState* state;
   const Segment* segments;
   std::int64_t segment_count;
   const float* gradients;
@@ -87,6 +90,8 @@ struct OptimizerArrays {
 };
 
 /// Clipping, decay and the rule in one pass over `count` weights from `first` on, whichever parameters they are in.
+/// The host looks only now and then, so a fault stays to be seen: it marks the history, and no later step changes
+/// anything.
 template <typename Rule>
 struct Update {
   std::int64_t count;
@@ -96,10 +101,17 @@ struct Update {
   WINDLASS_PORTABLE void operator()(std::int64_t index) const {
     const std::int64_t i = first + index;
     const Segment segment = a.segment_of(i);
-    if (segment.rate_multiplier == 0) return;
+    const std::int64_t diverged_at = a.state->diverged_at;
+    if (segment.rate_multiplier == 0 || (diverged_at != 0 && diverged_at != a.state->next_step)) return;
     History history{a.first_history[i], Rule::kHistories == 2 ? a.second_history[i] : 0};
-    a.weights[i] = stepped<Rule>(a.state->scalars.multiplied(segment.rate_multiplier, segment.decay_multiplier),
-                                 a.weights[i], a.gradients[i], history);
+    const float weight = stepped<Rule>(a.state->scalars.multiplied(segment.rate_multiplier, segment.decay_multiplier),
+                                       a.weights[i], a.gradients[i], history);
+    if (std::fabs(weight) <= FLT_MAX) {
+      a.weights[i] = weight;
+    } else {
+      history.first = weight;
+      a.state->diverged_at = a.state->next_step;  // every thread that writes this writes the same
+    }
     a.first_history[i] = history.first;
     if constexpr (Rule::kHistories == 2) a.second_history[i] = history.second;
   }
