@@ -20,13 +20,15 @@ struct Case {
   std::int64_t batch, channels, size, filters, kernel, stride;
 };
 
-constexpr std::array kCases{
-    Case{64, 20, 12, 50, 5, 1},  Case{64, 16, 32, 16, 3, 1},   Case{64, 16, 32, 32, 3, 2},  Case{64, 16, 32, 32, 1, 2},
-    Case{32, 12, 30, 20, 3, 1},  Case{32, 40, 5, 72, 3, 1},    Case{16, 24, 20, 40, 7, 1},  Case{4, 3, 224, 64, 7, 2},
-    Case{4, 64, 56, 64, 3, 1},   Case{4, 64, 56, 256, 1, 1},   Case{4, 256, 56, 64, 1, 1},  Case{8, 64, 56, 128, 3, 2},
-    Case{8, 128, 28, 128, 3, 1}, Case{8, 128, 28, 256, 3, 2},  Case{8, 256, 14, 256, 3, 1}, Case{8, 256, 14, 512, 3, 2},
-    Case{8, 256, 14, 512, 1, 2}, Case{8, 1024, 14, 256, 1, 1}, Case{8, 512, 7, 512, 3, 1},  Case{32, 512, 7, 512, 3, 1},
-    Case{1, 512, 7, 512, 3, 1},  Case{1, 128, 28, 128, 3, 1},  Case{1, 256, 14, 256, 3, 1}};
+constexpr std::array kCases{Case{64, 20, 12, 50, 5, 1},  Case{64, 16, 32, 16, 3, 1},  Case{64, 16, 32, 32, 3, 2},
+                            Case{64, 16, 32, 32, 1, 2},  Case{32, 12, 30, 20, 3, 1},  Case{32, 40, 5, 72, 3, 1},
+                            Case{16, 24, 20, 40, 7, 1},  Case{4, 3, 224, 64, 7, 2},   Case{4, 64, 56, 64, 3, 1},
+                            Case{4, 64, 56, 256, 1, 1},  Case{4, 256, 56, 64, 1, 1},  Case{8, 64, 56, 128, 3, 2},
+                            Case{8, 128, 28, 128, 3, 1}, Case{8, 128, 28, 256, 3, 2}, Case{8, 256, 14, 256, 3, 1},
+                            Case{8, 256, 14, 512, 3, 2}, Case{8, 256, 14, 512, 1, 2}, Case{8, 1024, 14, 256, 1, 1},
+                            Case{8, 512, 7, 512, 3, 1},  Case{32, 512, 7, 512, 3, 1}, Case{32, 256, 13, 384, 3, 1},
+                            Case{8, 3, 227, 96, 11, 4},  Case{64, 32, 15, 64, 5, 2},  Case{1, 512, 7, 512, 3, 1},
+                            Case{1, 128, 28, 128, 3, 1}, Case{1, 256, 14, 256, 3, 1}};
 
 struct Measurement {
   std::array<double, 2> milliseconds{INFINITY, INFINITY};  // forward and backward
@@ -76,13 +78,15 @@ void check(const std::vector<float>& actual, const std::vector<float>& expected)
 
 void run() {
   fmt::print("ms forward, backward; a method that does not apply gives way to the model's choice\n{:<28}", "");
-  for (const char* name : {"oneDNN", "direct", "Winograd 2x2", "Winograd 4x4", "chosen"}) fmt::print("{:>16}", name);
+  for (const char* name : {"oneDNN", "direct", "Winograd 2x2", "Winograd 4x4", "Winograd 5x5", "chosen"})
+    fmt::print("{:>16}", name);
   for (const Case& shape : kCases) {
     fmt::print("\n{:<28}", fmt::format("{0}x{1}x{2}x{2} to {3}, {4}x{4}/{5}", shape.batch, shape.channels, shape.size,
                                        shape.filters, shape.kernel, shape.stride));
     std::vector<float> expected;
     using enum ConvolutionMethod;
-    for (const auto method : std::array<std::optional<ConvolutionMethod>, 5>{onednn, direct, winograd_2, winograd_4}) {
+    for (const auto method :
+         std::array<std::optional<ConvolutionMethod>, 6>{onednn, direct, winograd_2, winograd_4, winograd_5}) {
       const Measurement measured = measure(shape, method);
       if (expected.empty()) expected = measured.gradients;
       check(measured.gradients, expected);

@@ -37,7 +37,10 @@ class EveryTarget : public ::testing::TestWithParam<std::int64_t> {
   /// Odd sizes and widths; one thread, threads with their own samples, and threads that share each sample.
   static void check_random_shapes(ConvolutionMethod method, const std::string& name, int seed) {
     OpCheck check(seed);
-    op::Window window = square(3 + 2 * check.pick(0, method == ConvolutionMethod::winograd_2 ? 2 : 1));
+    const int most_growth = method == ConvolutionMethod::winograd_2   ? 2
+                            : method == ConvolutionMethod::winograd_5 ? 0
+                                                                      : 1;
+    op::Window window = square(3 + 2 * check.pick(0, most_growth));
     const std::int64_t groups = seed % 7 < 5 ? 1 : seed % 7 - 3;
     const bool strides = method != ConvolutionMethod::direct && seed % 7 == 2;
     Shape input{check.pick(1, 4), groups * check.pick(16, seed % 4 == 0 ? 72 : 25)};
@@ -80,6 +83,10 @@ TEST_P(EveryTarget, WinogradWithTilesOfTwo) {
 
 TEST_P(EveryTarget, WinogradWithTilesOfFour) {
   for (int seed = 0; seed < 24; ++seed) check_random_shapes(ConvolutionMethod::winograd_4, "Winograd F(4x4", seed);
+}
+
+TEST_P(EveryTarget, WinogradWithTilesOfFive) {
+  for (int seed = 0; seed < 12; ++seed) check_random_shapes(ConvolutionMethod::winograd_5, "Winograd F(5x5", seed);
 }
 
 // Few tiles make the filters go piecemeal, and many make the threads share them out by position.

@@ -13,7 +13,7 @@ namespace windlass {
 inline constexpr std::int64_t kMostThinRows = 512;
 inline constexpr std::int64_t kWidestDenseLayer = std::int64_t{1} << 20;
 
-enum class ConvolutionMethod : std::uint8_t { onednn, direct, winograd_2, winograd_4 };
+enum class ConvolutionMethod : std::uint8_t { onednn, direct, winograd_2, winograd_4, winograd_5 };
 
 /// A cost model picks each convolution's method, unless a test or benchmark has one that it prefers where it applies.
 std::unique_ptr<Backend> make_cpu_backend(int threads, std::optional<ConvolutionMethod> preferred = std::nullopt);

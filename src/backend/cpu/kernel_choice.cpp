@@ -55,7 +55,8 @@ class Chooser {
 
   Choice best(const Convolution& conv) const {
     Choice cheapest{Method::onednn, INFINITY};
-    for (const Method method : {Method::onednn, Method::direct, Method::winograd_2, Method::winograd_4}) {
+    for (const Method method :
+         {Method::onednn, Method::direct, Method::winograd_2, Method::winograd_4, Method::winograd_5}) {
       const double cycles = estimated_cycles(conv, method) * (method == preferred_ ? 1e-6 : 1);
       if (cycles < cheapest.cycles) cheapest = {method, cycles};
     }
@@ -75,8 +76,7 @@ class Chooser {
     const Method method = best(conv).method;
     if (method == Method::onednn) return {onednn_kernel({graph_, node, team_})};
     const auto build = [&](const Convolution& one) {
-      return method == Method::direct ? direct_kernel(one, team_)
-                                      : winograd_kernel(one, method == Method::winograd_2 ? 2 : 4, team_);
+      return method == Method::direct ? direct_kernel(one, team_) : winograd_kernel(one, winograd_tile(method), team_);
     };
     const bool unstrides = method != Method::direct && conv.stride != Pair{1, 1};
     return with_bias_gradient(unstrides ? unstrided_kernel(conv, team_, build) : grouped_kernel(conv, build), node,

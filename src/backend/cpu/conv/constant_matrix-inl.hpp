@@ -82,6 +82,7 @@ HWY_INLINE Vectors<kMatrix.size()> times(const Vectors<kMatrix[0].size()>& x) {
     y[kJ] = add_multiple<kScale>(even, odd);
     y[kJ + 1] = add_multiple<-kScale>(even, odd);
   });
+  if constexpr (kN % 2 == 1) y[kN - 2] = dot<kMatrix, kN - 2>(x);
   y[kN - 1] = dot<kMatrix, kN - 1>(x);
   return y;
 }

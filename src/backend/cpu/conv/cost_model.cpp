@@ -66,8 +66,9 @@ double winograd_cycles(const Convolution& conv, int tile) {
   const double passes = backward && conv.dw != kAbsent ? 2 : 1;
   const double positions = std::pow(tile + conv.kernel.x - 1, 2);
   const auto tiles = static_cast<double>(conv.batch * ceil_div(target.height, tile) * ceil_div(target.width, tile));
+  const double density = tile == 5 ? 1.4 : 1;  // a point without its negative leaves fewer zeros in the matrices
   const double transforms =
-      tiles * positions * (3.5 * vectors(source.channels) + passes * 2.5 * vectors(target.channels));
+      density * tiles * positions * (3.5 * vectors(source.channels) + passes * 2.5 * vectors(target.channels));
   const double filter_vectors = positions * source.channels * vectors(target.channels);
   const auto filter_floats = static_cast<std::int64_t>(filter_vectors) * lanes;
   const bool piecemeal = transforms_piecemeal(filter_floats, static_cast<std::int64_t>(tiles), source.channels);
@@ -80,8 +81,7 @@ double winograd_cycles(const Convolution& conv, int tile) {
 }  // namespace
 
 double estimated_cycles(const Convolution& conv, ConvolutionMethod method) {
-  if (method == ConvolutionMethod::winograd_2) return winograd_cycles(conv, 2);
-  if (method == ConvolutionMethod::winograd_4) return winograd_cycles(conv, 4);
+  if (const int tile = winograd_tile(method); tile > 0) return winograd_cycles(conv, tile);
   if (conv.dx != kAbsent && conv.dw != kAbsent) return INFINITY;
   return method == ConvolutionMethod::direct ? direct_cycles(conv) : onednn_cycles(conv);
 }

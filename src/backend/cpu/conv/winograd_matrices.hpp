@@ -2,7 +2,7 @@
 
 // The matrices of Winograd's minimal filtering F(m, r), derived at compile time by Cook and Toom's construction:
 //     y = A^T ((G g) * (B^T d))      for m outputs y, r taps g, and n = m + r - 1 inputs d
-// Each matrix has one row per interpolation point: 0, then pairs +p and -p, then infinity.
+// Each matrix has one row per interpolation point: 0, then pairs +p and -p, one more if n is odd, then infinity.
 
 #include <array>
 

@@ -148,6 +148,7 @@ struct Transforms {
 
 WinogradTransforms build(int tile, int kernel) {
   if (kernel == 7) return Transforms<2, 7>::table();
+  if (tile == 5) return Transforms<5, 3>::table();
   if (tile == 2) return kernel == 3 ? Transforms<2, 3>::table() : Transforms<2, 5>::table();
   return kernel == 3 ? Transforms<4, 3>::table() : Transforms<4, 5>::table();
 }

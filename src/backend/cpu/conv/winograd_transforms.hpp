@@ -44,9 +44,9 @@ struct WinogradTransforms {
   void (*filters_adjoint)(TileBuffer from, std::int64_t count, float* taps);
 };
 
-/// Odd square kernels from 3 up, in tiles of 2 or 4, with at most 8 points: more would cost too much precision.
+/// Odd square kernels from 3 up, with at most 8 points: more would cost too much precision.
 constexpr bool has_winograd(int tile, Pair kernel) {
-  return (tile == 2 || tile == 4) && kernel.y == kernel.x && kernel.x % 2 == 1 && kernel.x >= 3 &&
+  return (tile == 2 || tile == 4 || tile == 5) && kernel.y == kernel.x && kernel.x % 2 == 1 && kernel.x >= 3 &&
          tile + kernel.x - 1 <= 8;
 }
 
