@@ -1,11 +1,12 @@
 #include "formats/caffe/caffemodel.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <memory>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "caffemodel.pb.h"
+#include "storage/local_file.hpp"
 #include "storage/storage.hpp"
 
 namespace windlass::caffe {
@@ -14,7 +15,9 @@ namespace {
 template <typename Message>
 std::shared_ptr<const Message> read_message(const std::string& path, const std::string& kind) {
   const auto message = std::make_shared<Message>();
-  if (!message->ParseFromString(storage::read_file(path, std::numeric_limits<int>::max()))) {
+  const storage::MappedFile file(storage::fetch(path));
+  if (!std::in_range<int>(file.bytes().size())) refuse("{}: is past the limit of 2 GiB for a {} file", path, kind);
+  if (!message->ParseFromArray(file.bytes().data(), static_cast<int>(file.bytes().size()))) {
     refuse("{}: this is not a {} file, or it is cut short", path, kind);
   }
   return message;
