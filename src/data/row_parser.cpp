@@ -189,7 +189,7 @@ std::optional<RowFormat> tell_format(std::span<const std::string_view> lines) {
   const bool ragged = commonest * 10 < lines.size() * 9;
   const bool repeats = rows_with_repeats * 10 > lines.size();
   if (!all_whole || (repeats && !ragged)) return RowFormat::dense;
-  if (ragged && !repeats) return RowFormat::dummy;
+  if ((lines.size() - commonest) * 50 > lines.size() && !repeats) return RowFormat::dummy;
   return std::nullopt;
 }
 
