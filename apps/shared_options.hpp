@@ -66,6 +66,9 @@ CLI::Option* add_choice(CLI::App& app, const std::string& name, Target& target,
 }
 
 inline void add_net_options(CLI::App& app, NetOptions& options) {
+  add_choice<RowFormat>(app, "--format", options.format,
+                        {{"libsvm", RowFormat::libsvm}, {"dummy", RowFormat::dummy}, {"dense", RowFormat::dense}},
+                        "Of the text that --net logistic reads. Default: told from its first rows");
   app.add_option("--solver", options.solver, "A Caffe solver. Other options override it")->type_name("FILE");
   app.add_option("--net", options.net, "A prototxt net, in place of the solver's")->type_name("FILE");
   app.add_option("--data", options.data, "LMDB or HDF5 files, globs or lists of them, in place of the net's source")

@@ -16,6 +16,7 @@ constexpr int kMaxInt = std::numeric_limits<int>::max();
 constexpr const char* kExamples = R"(Examples:
   windlass train --solver data/lenet_solver.prototxt --out runs/lenet
   windlass train --net net.prototxt --data 'train/*.h5' --val val.h5 --optimizer adam --epochs 5
+  windlass train --net logistic --data train.libsvm --val test.libsvm
   mpirun -n 4 windlass train --solver solver.prototxt --global-batch 256
   mpirun -n 10 windlass train --solver solver.prototxt --servers 2 --sync ssp --staleness 3)";
 
@@ -63,14 +64,20 @@ void add_batch_options(CLI::App& command, TrainOptions& options) {
 }
 
 void add_optimizer_options(CLI::App& command, TrainOptions& options) {
-  add_choice<UpdateRule>(command, "--optimizer", options.optimizer,
-                         {{"sgd", UpdateRule::sgd},
-                          {"nesterov", UpdateRule::nesterov},
-                          {"adagrad", UpdateRule::adagrad},
-                          {"rmsprop", UpdateRule::rmsprop},
-                          {"adadelta", UpdateRule::adadelta},
-                          {"adam", UpdateRule::adam}},
-                         "Default: the solver's, else sgd");
+  CLI::Option* rule = add_choice<UpdateRule>(command, "--optimizer", options.optimizer,
+                                             {{"sgd", UpdateRule::sgd},
+                                              {"nesterov", UpdateRule::nesterov},
+                                              {"adagrad", UpdateRule::adagrad},
+                                              {"rmsprop", UpdateRule::rmsprop},
+                                              {"adadelta", UpdateRule::adadelta},
+                                              {"adam", UpdateRule::adam},
+                                              {"ftrl", UpdateRule::adagrad}},
+                                             "Default: the solver's, else sgd; for --net logistic, adagrad");
+  rule->each([&options](const std::string& name) { options.ftrl = name == "ftrl"; });
+  for (const auto& [name, penalty] : {std::pair{"--l1", &options.l1}, {"--l2", &options.l2}}) {
+    add_number(command, name, *penalty, 0.0F, std::numeric_limits<float>::max(), "a number that is at least 0",
+               "For --net logistic: this penalty's factor, beside the mean loss. Default: 0");
+  }
   add_positive<double>(command, "--lr", options.lr, "The base learning rate");
   add_momentum(command, "--momentum", options.momentum, "For all but adagrad and rmsprop");
   add_number(command, "--weight-decay", options.weight_decay, 0.0F, std::numeric_limits<float>::max(),

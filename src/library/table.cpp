@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "ps/table_service.hpp"
+#include "train/table_files.hpp"
 #include "windlass/job.hpp"
 
 namespace windlass {
@@ -36,9 +37,23 @@ Table<T> Table<T>::sparse(Job& job, const TableOptions& options) {
   return Table({job.tables(), shape_of(TableShape::kSparse, sizeof(T), options)});
 }
 
+template <typename T>
+void Table<T>::save(const std::string& folder) const {
+  save_table(handle_, folder);
+}
+
+template <typename T>
+void Table<T>::load(const std::string& folder) {
+  load_table(handle_, folder);
+}
+
 template Table<float> Table<float>::dense(Job&, std::int64_t, const TableOptions&);
 template Table<float> Table<float>::sparse(Job&, const TableOptions&);
+template void Table<float>::save(const std::string&) const;
+template void Table<float>::load(const std::string&);
 template Table<double> Table<double>::dense(Job&, std::int64_t, const TableOptions&);
 template Table<double> Table<double>::sparse(Job&, const TableOptions&);
+template void Table<double>::save(const std::string&) const;
+template void Table<double>::load(const std::string&);
 
 }  // namespace windlass

@@ -39,7 +39,7 @@ TableService::TableService(Cluster& cluster)
       host_(cluster.self().host_index),
       window_(std::clamp(kOwnerAllowance / cluster.layout().count(Role::worker), 2 * kMessageBytes, kLargestWindow)),
       lines_(count_owners(cluster.layout())),
-      channels_(cluster) {
+      pipes_(cluster) {
   for (const RankInfo& rank : cluster.layout().ranks) hosts_.push_back(rank.host_index);
   if (const int rank = cluster.self().rank; rank < owners()) {
     owner_ = std::make_unique<TableOwner>(rank, owners(), cluster.layout().count(Role::worker), [this] {
@@ -47,7 +47,7 @@ TableService::TableService(Cluster& cluster)
       cluster_.show_progress();
     });
   }
-  channels_.keep_moving([this] { return pump(); });
+  pipes_.keep_moving([this] { return pump(); });
 }
 
 TableService::~TableService() = default;
@@ -62,10 +62,10 @@ void TableService::close() {
   serve_until(
       [&] {
         const std::scoped_lock lock(mutex_);
-        return (!owner_ || owner_->all_left()) && channels_.all_sent();
+        return (!owner_ || owner_->all_left()) && pipes_.all_sent();
       },
       "the workers to end their calls on tables");
-  channels_.keep_moving({});
+  pipes_.keep_moving({});
 }
 
 void TableService::serve_until(const std::function<bool()>& done, std::string_view what) {
@@ -196,7 +196,7 @@ void TableService::transmit(int rank, Message message) {
   } else if (rank != cluster_.self().rank) {
     traffic_.bytes_shared += bytes;
   }
-  channels_.send(rank, std::move(message));
+  pipes_.send(rank, std::move(message));
 }
 
 void TableService::receive(int sender, Message message) {
@@ -226,16 +226,16 @@ void TableService::receive(int sender, Message message) {
 
 bool TableService::pump() {
   const std::scoped_lock lock(mutex_);
-  const Channels::Receiver receiver = [this](int sender, Message message) { receive(sender, std::move(message)); };
+  const Pipes::Receiver receiver = [this](int sender, Message message) { receive(sender, std::move(message)); };
   const TableOwner::Replier replier = [this](int worker, Message reply) {
     transmit(first_worker_ + worker, std::move(reply));
   };
   for (int round = 0; round < kMostRounds || hosts_.size() == 1; ++round) {
-    const bool moved = channels_.pump(receiver);
+    const bool moved = pipes_.pump(receiver);
     const auto start = std::chrono::steady_clock::now();
     const bool served = owner_ && owner_->serve(replier);
     if (served) serving_ += std::chrono::steady_clock::now() - start;
-    if (!moved && !served) return !channels_.all_sent();
+    if (!moved && !served) return !pipes_.all_sent();
   }
   return true;
 }

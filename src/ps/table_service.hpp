@@ -9,8 +9,8 @@
 #include <optional>
 #include <vector>
 
-#include "cluster/channels.hpp"
 #include "cluster/failure.hpp"
+#include "cluster/pipes.hpp"
 #include "ps/statistics.hpp"
 #include "ps/tables/protocol.hpp"
 
@@ -124,7 +124,7 @@ class TableService {
   std::optional<Failure> failure_;     // that no call has thrown yet
   std::chrono::duration<double> serving_{};
   ExchangeStatistics traffic_;
-  Channels channels_;
+  Pipes pipes_;
 };
 
 /// A request with its arguments, and room for its keys and inputs.

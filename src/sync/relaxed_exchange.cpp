@@ -14,12 +14,6 @@ namespace {
 using Initializer = std::function<void(std::span<float>)>;
 using Phase = PhaseTimer::Phase;
 
-double share_of_batch(const Cluster& cluster, const SyncRule& rule) {
-  const int workers = cluster.layout().count(Role::worker);
-  const auto batch = rule.global_batch > 0 ? rule.global_batch : workers;
-  return static_cast<double>(even_part(batch, workers, cluster.self().index).size()) / static_cast<double>(batch);
-}
-
 /// Nothing on a server.
 std::optional<LocalSolver> make_local_solver(const Cluster& cluster, const ExchangeSettings& settings,
                                              const SyncRule& rule) {
@@ -118,13 +112,6 @@ class LocalStepsExchange final : public Exchange {
   ExchangeStatistics statistics_;
 };
 
-Pacing pacing_of(const SyncRule& rule, int workers) {
-  Pacing pacing{.steps_per_push = rule.steps_per_push()};
-  if (rule.mode == SyncMode::bsp) pacing.pushes_per_round = workers - rule.backup_workers;
-  if (rule.mode == SyncMode::ssp) pacing.staleness = rule.staleness;
-  return pacing;
-}
-
 /// Otherwise gradients are pushed as they are, and the servers run the solver.
 bool solves_on_workers(const ExchangeSettings& settings, const SyncRule& rule) {
   return rule.applies_stale_pushes() || rule.steps_per_push() > 1 || rule.average || settings.optimizer.clip_norm;
@@ -213,17 +200,34 @@ class ServedExchange final : public Exchange {
 
 }  // namespace
 
-std::unique_ptr<Exchange> make_relaxed_exchange(Cluster& cluster, const ExchangeSettings& settings,
-                                                const Initializer& initialize, const SyncRule& rule) {
-  expect(rule.steps_per_push() > 0, "a push holds a step");
-  if (rule.lockstep()) return std::make_unique<LocalStepsExchange>(cluster, settings, initialize, rule);
-  if (settings.wire.bf16) refuse("bf16 on the wire needs workers in lockstep, which {} has not", to_string(rule));
+double share_of_batch(const Cluster& cluster, const SyncRule& rule) {
+  const int workers = cluster.layout().count(Role::worker);
+  const auto batch = rule.global_batch > 0 ? rule.global_batch : workers;
+  return static_cast<double>(even_part(batch, workers, cluster.self().index).size()) / static_cast<double>(batch);
+}
+
+Pacing pacing_of(const SyncRule& rule, int workers) {
+  Pacing pacing{.steps_per_push = rule.steps_per_push()};
+  if (rule.mode == SyncMode::bsp) pacing.pushes_per_round = workers - rule.backup_workers;
+  if (rule.mode == SyncMode::ssp) pacing.staleness = rule.staleness;
+  return pacing;
+}
+
+void require_samples_for_all(const Cluster& cluster, const SyncRule& rule) {
   if (const int workers = cluster.layout().count(Role::worker); rule.global_batch > 0 && rule.global_batch < workers) {
     refuse(
         "a global batch of {} leaves some of the {} workers without samples, and their empty pushes would count as "
         "work ({}): enlarge the batch or use fewer workers",
         rule.global_batch, workers, to_string(rule));
   }
+}
+
+std::unique_ptr<Exchange> make_relaxed_exchange(Cluster& cluster, const ExchangeSettings& settings,
+                                                const Initializer& initialize, const SyncRule& rule) {
+  expect(rule.steps_per_push() > 0, "a push holds a step");
+  if (rule.lockstep()) return std::make_unique<LocalStepsExchange>(cluster, settings, initialize, rule);
+  if (settings.wire.bf16) refuse("bf16 on the wire needs workers in lockstep, which {} has not", to_string(rule));
+  require_samples_for_all(cluster, rule);
   return std::make_unique<ServedExchange>(cluster, settings, initialize, rule);
 }
 

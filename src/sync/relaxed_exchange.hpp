@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ps/sequencer.hpp"
 #include "sync/exchange.hpp"
 
 namespace windlass {
@@ -8,5 +9,12 @@ namespace windlass {
 std::unique_ptr<Exchange> make_relaxed_exchange(Cluster& cluster, const ExchangeSettings& settings,
                                                 const std::function<void(std::span<float>)>& initialize,
                                                 const SyncRule& rule);
+
+/// This worker's part of the global batch.
+double share_of_batch(const Cluster& cluster, const SyncRule& rule);
+
+// For rules without lockstep.
+Pacing pacing_of(const SyncRule& rule, int workers);
+void require_samples_for_all(const Cluster& cluster, const SyncRule& rule);
 
 }  // namespace windlass

@@ -13,3 +13,8 @@ windlass_library(train
   PUBLIC windlass_checkpoint windlass_backend windlass_data windlass_formats windlass_sync
   PRIVATE windlass_cpu windlass_cuda windlass_storage indicators::indicators nlohmann_json::nlohmann_json
     OpenMP::OpenMP_CXX)
+
+target_sources(windlass_train PRIVATE table_files.cpp logistic/batch_queue.cpp logistic/keyed_batch.cpp
+  logistic/logistic_trainee.cpp logistic/model_files.cpp logistic/scoring.cpp logistic/settings.cpp
+  logistic/trained_logistic.cpp)
+target_link_libraries(windlass_train PUBLIC windlass_text)

@@ -14,6 +14,7 @@
 #include "data/sample_order.hpp"
 #include "optim/settings.hpp"
 #include "sync/sync_rule.hpp"
+#include "windlass/sparse_rows.hpp"
 
 namespace windlass {
 
@@ -47,6 +48,7 @@ struct NetOptions {
   std::vector<std::string> data;
   std::optional<std::int64_t> batch;
   ImageOptions images;
+  RowFormat format = RowFormat::automatic;
 };
 
 struct MachineOptions {
@@ -79,6 +81,9 @@ struct TrainOptions : NetOptions {
   std::optional<std::int64_t> global_batch;
   std::optional<std::int64_t> micro_batch;
   std::optional<UpdateRule> optimizer;
+  bool ftrl = false;  // an optimizer too, but like the next two for the logistic model only
+  std::optional<float> l1;
+  std::optional<float> l2;
   std::optional<double> lr;
   std::optional<float> momentum;
   std::optional<float> weight_decay;

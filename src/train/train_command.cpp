@@ -6,6 +6,7 @@
 #include "storage/storage.hpp"
 #include "train/commands.hpp"
 #include "train/divergence.hpp"
+#include "train/logistic/logistic.hpp"
 #include "train/loop.hpp"
 #include "train/resumption.hpp"
 #include "train/run_definition.hpp"
@@ -268,6 +269,12 @@ class TrainingJob {
   std::optional<Checkpointer> checkpointer_;
 };
 
+std::unique_ptr<Trainee> make_chosen_trainee(const TrainingSite& site) {
+  if (site.options.net == kLogisticNet) return make_logistic_trainee(site);
+  refuse_logistic_options(site.options);
+  return make_net_trainee(site);
+}
+
 }  // namespace
 
 void run_training(const TrainOptions& options, Cluster& cluster, const Stopwatch& since_start, const TraineeMaker& make,
@@ -282,7 +289,7 @@ int run_train(const TrainOptions& options) {
   if (options.checkpoints.keep > 0) hold_early_stop_signal();
   return run_ranks([&](Cluster& cluster) {
     int status = 0;
-    run_training(options, cluster, since_start, make_net_trainee,
+    run_training(options, cluster, since_start, make_chosen_trainee,
                  [&](const TrainingOutcome& outcome) { status = outcome.stopped ? kStoppedStatus : 0; });
     return status;
   });

@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "base/portable.hpp"
-#include "cluster/channels.hpp"
+#include "cluster/pipes.hpp"
 #include "ps/tables/row_store.hpp"
 
 namespace windlass {

@@ -1,4 +1,4 @@
-#include "cluster/channels.hpp"
+#include "cluster/pipes.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -96,7 +96,7 @@ class Neighbour {
     return true;
   }
 
-  bool read(const Channels::Receiver& receive) {
+  bool read(const Pipes::Receiver& receive) {
     if (in_.written() == in_.bytes_read()) return false;
     for (in_.read(missing_); missing_.empty(); in_.read(missing_)) {
       if (arriving_) {
@@ -137,7 +137,7 @@ class Network {
     });
   }
 
-  bool pump(const Channels::Receiver& receive) {
+  bool pump(const Pipes::Receiver& receive) {
     bool moved = leaving_.remove_if([&](Transfer& transfer) { return mpi_.completed(transfer.request); }) > 0;
     // A probe may take a message in and leave it to the next to say so.
     while (start_to_receive() || start_to_receive()) moved = true;  // NOLINT(misc-redundant-expression)
@@ -183,7 +183,7 @@ class Network {
 
 }  // namespace
 
-class Channels::Links {
+class Pipes::Links {
  public:
   explicit Links(const Cluster& cluster) : self_(cluster.self().rank) {
     if (cluster.layout().host_count() > 1) network_.emplace(cluster.form_group([](const RankInfo&) { return true; }));
@@ -232,18 +232,18 @@ class Channels::Links {
   std::optional<Network> network_;
 };
 
-Channels::Channels(const Cluster& cluster)
+Pipes::Pipes(const Cluster& cluster)
     : runtime_(cluster.everyone().runtime()), links_(runtime_.keep(std::make_unique<Links>(cluster)).get()) {}
 
-Channels::~Channels() { keep_moving({}); }
+Pipes::~Pipes() { keep_moving({}); }
 
-void Channels::send(int rank, Message message) { links_->send(rank, std::move(message)); }
+void Pipes::send(int rank, Message message) { links_->send(rank, std::move(message)); }
 
-bool Channels::pump(const Receiver& receive) { return links_->pump(receive); }
+bool Pipes::pump(const Receiver& receive) { return links_->pump(receive); }
 
-bool Channels::all_sent() const { return links_->all_sent(); }
+bool Pipes::all_sent() const { return links_->all_sent(); }
 
-void Channels::keep_moving(std::function<bool()> work) {
+void Pipes::keep_moving(std::function<bool()> work) {
   if (pump_) runtime_.messenger().remove_pump(*std::exchange(pump_, std::nullopt));
   if (work && !runtime_.alone()) pump_ = runtime_.messenger().add_pump(std::move(work));
 }

@@ -30,15 +30,15 @@ class Message {
 /// Messages from any rank to any rank, itself too, in order for each pair: through rings of shared memory within a
 /// host, and through MPI between hosts. Nothing here waits, and all that arrives is taken in, so the callers must
 /// bound what they have under way. One thread may use it at a time.
-class Channels {
+class Pipes {
  public:
   using Receiver = std::function<void(int sender, Message)>;
 
   /// Collective over all ranks.
-  explicit Channels(const Cluster& cluster);
-  ~Channels();
-  Channels(const Channels&) = delete;
-  Channels& operator=(const Channels&) = delete;
+  explicit Pipes(const Cluster& cluster);
+  ~Pipes();
+  Pipes(const Pipes&) = delete;
+  Pipes& operator=(const Pipes&) = delete;
 
   void send(int rank, Message message);
 
