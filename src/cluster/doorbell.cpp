@@ -5,20 +5,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <ctime>
+
+#include "cluster/idleness.hpp"
 
 namespace windlass {
-namespace {
 
 using namespace std::chrono_literals;
-
-Seconds thread_cpu_time() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
-
-}  // namespace
 
 // std::atomic's own wait has no time-out and does not work between processes.
 void Doorbell::ring() {
@@ -34,10 +26,10 @@ void Doorbell::sleep(std::uint32_t heard, Seconds limit) {
   asleep_ = false;
 }
 
-void TrafficSensor::before_poll() { started_ = thread_cpu_time(); }
+void TrafficSensor::before_poll() { started_ = cpu_time(CLOCK_THREAD_CPUTIME_ID); }
 
 bool TrafficSensor::poll_moved_data() {
-  const Seconds cost = thread_cpu_time() - started_;
+  const Seconds cost = cpu_time(CLOCK_THREAD_CPUTIME_ID) - started_;
   cheapest_poll_ = std::min(cheapest_poll_, cost);
   return cost > 25us + 4 * cheapest_poll_;
 }

@@ -71,6 +71,11 @@ bool started_by_launcher() {
 }
 
 void start_mpi() {
+  // Over TCP, a rank that sees its peer's socket close aborts inside Open MPI, and mpirun would blame that rank. The
+  // delay lets mpirun find the one that died first.
+  if (variable("OMPI_COMM_WORLD_SIZE") != variable("OMPI_COMM_WORLD_LOCAL_SIZE")) {
+    setenv("OMPI_MCA_opal_abort_delay", "1", /*replace=*/0);
+  }
   int level = 0;
   const bool tuning = open_mpi_on_one_host() && MPI_T_init_thread(MPI_THREAD_SERIALIZED, &level) == MPI_SUCCESS;
   if (tuning) prefer_shared_memory();

@@ -76,6 +76,7 @@ void Messenger::fall_silent() {
 }
 
 Seconds Messenger::tick() {
+  keep_the_beat();
   traffic_.before_poll();
   receive_all();
   send_pulses();
@@ -102,6 +103,10 @@ void Messenger::receive_all() {
 
 void Messenger::handle(Kind kind, int sender) {
   switch (kind) {
+    case Kind::beat:
+      heard_a_beat_ = true;
+      silence_ = Seconds{};
+      break;
     case Kind::alive:
       pulse_owed_ = true;
       break;
@@ -124,12 +129,25 @@ void Messenger::handle(Kind kind, int sender) {
   }
 }
 
+void Messenger::keep_the_beat() {
+  constexpr int kMostIdleTimeouts = 10;
+  const auto now = Clock::now();
+  if (now - last_beat_ < 45ms) return;
+  // After a longer gap it was we who did not listen, or the whole job was suspended.
+  const auto listened = std::min<Seconds>(now - std::exchange(last_beat_, now), 100ms);
+  if (heard_a_beat_) silence_ = silence_.load() + listened;
+  send(Kind::beat, (mpi_.rank() + 1) % mpi_.size());
+
+  if (!activity_.works_patiently()) idleness_.reset();
+  is_stuck_ = activity_.works_patiently() && idleness_.after(listened) > kMostIdleTimeouts * activity_.timeout.load();
+}
+
 // Rank 0 passes signs of life on, so that their number grows with the ranks and not with their square.
 void Messenger::send_pulses() {
   if (activity_.wants_stop() && !std::exchange(told_stop_, true)) send(Kind::stop, activity_.stop_listener);
   const auto now = Clock::now();
   const Seconds interval = activity_.timeout.load() / 8;
-  const bool lively = (activity_.patient > 0 && activity_.waiting == 0) || activity_.advances != advances_told_;
+  const bool lively = (activity_.works_patiently() && !is_stuck_) || activity_.advances != advances_told_;
   if (lively && now - last_alive_ > interval) {
     advances_told_ = activity_.advances;
     last_alive_ = now;
@@ -161,13 +179,14 @@ void Messenger::send_to_all(Kind kind) {
 bool Messenger::claim_the_report() {
   // Low ranks go first, so that thousands which fail together do not all write to each other.
   listen_for(std::min(mpi_.rank(), 20) * 25ms);
-  if (lowest_claim_ < mpi_.size()) return false;
+  if (heard_a_claim()) return false;
   send_to_all(Kind::claim);
   listen_for(300ms);
   return lowest_claim_ >= mpi_.rank();
 }
 
 std::vector<Messenger::Answer> Messenger::call_the_roll() {
+  std::ranges::fill(answers_, Answer::none);
   send_to_all(Kind::roll_call);
   const auto deadline = Clock::now() + 1s;
   const auto silent = [](const std::atomic<Answer>& answer) { return answer == Answer::none; };

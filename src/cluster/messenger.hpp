@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "cluster/doorbell.hpp"
+#include "cluster/idleness.hpp"
 #include "cluster/mpi.hpp"
 
 namespace windlass {
@@ -21,6 +22,8 @@ struct Activity {
   std::atomic<int> waiting = 0;  // depths of nested calls
   std::atomic<int> patient = 0;
   std::atomic<std::uint64_t> advances = 0;
+
+  bool works_patiently() const { return patient > 0 && waiting == 0; }
 
   // A request to stop, which the messenger passes on to one rank.
   std::atomic<const std::atomic<bool>*> stop_flag = nullptr;
@@ -66,6 +69,14 @@ class Messenger {
 
   bool heard_stop() const { return heard_stop_; }
 
+  /// Each rank's thread sends heartbeats to the next rank, in a ring. This is the rank that ours listens to.
+  int neighbour() const { return (mpi_.rank() + mpi_.size() - 1) % mpi_.size(); }
+
+  /// For how long we have listened to it in vain. Zero until its first beat.
+  Seconds neighbours_silence() const { return silence_; }
+
+  bool heard_a_claim() const { return lowest_claim_ < mpi_.size(); }
+
   /// Of the ranks that want to report an error at about the same time, one gets true.
   bool claim_the_report();
 
@@ -76,13 +87,14 @@ class Messenger {
   using Clock = std::chrono::steady_clock;
 
   /// Messages are empty; this is their tag.
-  enum class Kind : std::uint8_t { alive, pulse, claim, roll_call, waiting, working, stop };
+  enum class Kind : std::uint8_t { beat, alive, pulse, claim, roll_call, waiting, working, stop };
 
   Seconds tick();
   bool run_pumps();
   void listen_for(Seconds time);
   void receive_all();
   void handle(Kind kind, int sender);
+  void keep_the_beat();
   void send_pulses();
   void send(Kind kind, int rank);
   void send_to_all(Kind kind);
@@ -101,6 +113,11 @@ class Messenger {
   bool pulse_owed_ = false;
   bool told_stop_ = false;
   std::atomic<bool> heard_stop_ = false;
+  bool heard_a_beat_ = false;
+  std::atomic<Seconds> silence_{};
+  Idleness idleness_;
+  bool is_stuck_ = false;
+  Clock::time_point last_beat_;
   Clock::time_point last_alive_;
   Clock::time_point last_pulse_;
   std::atomic<int> lowest_claim_;

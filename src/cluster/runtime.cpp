@@ -23,6 +23,31 @@ constexpr Seconds kGrace = 2s;
 // The watchdog knows less than a rank that can call the roll, so it lets that report come first.
 constexpr Seconds kWatchdogDelay = 3s;
 
+// A roll call, settling who reports, and the launcher's clearing up.
+constexpr Seconds kTimeToEndAJob = 3500ms;
+
+/// Shows other threads some text for as long as it lives.
+class Showing {
+ public:
+  Showing(std::mutex& mutex, std::string_view& shown, std::string_view text)
+      : mutex_(mutex), shown_(shown), other_(text) {
+    swap();
+  }
+  ~Showing() { swap(); }
+  Showing(const Showing&) = delete;
+  Showing& operator=(const Showing&) = delete;
+
+ private:
+  void swap() {
+    const std::scoped_lock lock(mutex_);
+    std::swap(shown_, other_);
+  }
+
+  std::mutex& mutex_;
+  std::string_view& shown_;
+  std::string_view other_;
+};
+
 class Nested {
  public:
   explicit Nested(std::atomic<int>& depth) : depth_(depth) { ++depth_; }
@@ -56,9 +81,11 @@ Runtime::Runtime(Seconds timeout, MPI_Comm callers) : layout_{{local_placement()
   spin_ = layout_.crowded(rank_) ? 0us : 200us;
   verdicts_.emplace(Communicator::split(*mpi_, 0));
   messenger_.emplace(*mpi_, activity_, [this](const std::string& message) { die(message); });
+  if (mpi_->allows_another_thread()) lookout_.emplace([this] { return look_out(); });
 }
 
 Runtime::~Runtime() {
+  lookout_.reset();
   if (messenger_ && is_guest()) failure_of([&] { messenger_->fall_silent(); });
   messenger_.reset();
   while (!kept_.empty()) kept_.pop_back();
@@ -127,8 +154,44 @@ void Runtime::wait(const std::function<bool()>& done, std::string_view what, int
   if (done()) return;
   const Nested waiting(activity_.waiting);  // during the roll call too
   const Seconds timeout = activity_.timeout;
+  const Showing shown(awaited_mutex_, awaited_, what);
   if (wait_for(done, timeout, Pulses::restart_the_deadline)) return;
-  abort_job(1, [&] { return fmt::format("{}: {}", gave_up(layout_, timeout, what, peer), roll_call_findings()); });
+  abort_job(1, [&] {
+    return fmt::format("{}: {}", gave_up(layout_, timeout, what, peer), findings_of(messenger_->call_the_roll()));
+  });
+}
+
+std::string Runtime::awaited_now() {
+  const std::scoped_lock lock(awaited_mutex_);
+  return std::string(awaited_.empty() ? "a sign of life" : awaited_);
+}
+
+// Finds a dead or frozen rank whatever the others are doing, also while patient work holds their deadlines off.
+Seconds Runtime::look_out() {
+  constexpr Seconds kPause = 40ms;
+  const Seconds silence = messenger_->neighbours_silence();
+  if (aborting_ || messenger_->heard_a_claim()) return kPause;
+
+  // When a rank is killed, mpirun sends the others TERM after 0.25 s and KILL after 0.5 s. That leaves no time to ask
+  // around, so this names the rank but leaves ending the job to the launcher.
+  constexpr int kLooksAfterStop = 6;
+  if (activity_.wants_stop() && ++looks_since_stop_ <= kLooksAfterStop && silence > 300ms) {
+    looks_since_stop_ = kLooksAfterStop;
+    report(fmt::format("{}: was told to stop while waiting for {}: {} does not answer", to_string(self()),
+                       awaited_now(), to_string(layout_.ranks[messenger_->neighbour()])));
+  }
+
+  const Seconds timeout = activity_.timeout;
+  if (silence < timeout - std::min(kTimeToEndAJob, timeout / 2)) return kPause;
+  const auto fault = failure_of([&] {
+    const auto answers = messenger_->call_the_roll();
+    if (answers[messenger_->neighbour()] != Messenger::Answer::none) return;
+    abort_job(1, [&] {
+      return fmt::format("{}: {}", gave_up(layout_, timeout, awaited_now(), kNoRank), findings_of(answers));
+    });
+  });
+  if (fault) die(fault->message);
+  return kPause;
 }
 
 void Runtime::wait(MPI_Request& request, std::string_view what, int peer) {
@@ -191,9 +254,8 @@ void Runtime::settle(const std::function<void()>& stage) {
   throw JobStopped{static_cast<int>(first % kStatuses)};
 }
 
-std::string Runtime::roll_call_findings() {
+std::string Runtime::findings_of(const std::vector<Messenger::Answer>& answers) const {
   constexpr std::size_t kMostNamed = 8;
-  const auto answers = messenger_->call_the_roll();
   std::vector<std::string> findings;
   for (const auto sought : {Messenger::Answer::none, Messenger::Answer::working}) {
     for (const auto& rank : layout_.ranks) {
@@ -221,7 +283,9 @@ void Runtime::report(const std::string& message) const {
 }
 
 void Runtime::abort_job(int status, const std::function<std::string()>& message) {
-  if (!messenger_->claim_the_report()) std::this_thread::sleep_for(15s);  // the rank that reports ends us long before
+  if (aborting_.exchange(true) || !messenger_->claim_the_report()) {
+    std::this_thread::sleep_for(15s);  // whoever reports ends us long before
+  }
   report(fmt::format("{}: {}", to_string(self()), message()));
   mpi_->try_call("MPI_Abort", [&] { return MPI_Abort(mpi_->world(), status); });
   std::_Exit(status);

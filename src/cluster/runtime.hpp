@@ -87,7 +87,9 @@ class Runtime {
 
   bool wait_for(const std::function<bool()>& done, Seconds limit, Pulses pulses);
   Seconds nap_after(Seconds quiet) const;
-  std::string roll_call_findings();
+  Seconds look_out();
+  std::string findings_of(const std::vector<Messenger::Answer>& answers) const;
+  std::string awaited_now();
   void report(const std::string& message) const;
   [[noreturn]] void abort_job(int status, const std::function<std::string()>& message);
   [[noreturn]] void die(const std::string& message) const;
@@ -106,6 +108,11 @@ class Runtime {
   std::optional<Communicator> verdicts_;
   std::optional<Messenger> messenger_;
   std::vector<std::shared_ptr<void>> kept_;
+  std::mutex awaited_mutex_;
+  std::string_view awaited_;  // by the main thread, if it is in `wait`
+  std::atomic<bool> aborting_ = false;
+  int looks_since_stop_ = 0;
+  std::optional<Ticker> lookout_;
 };
 
 /// `run_ranks`, as a guest on a caller's communicator unless that is null.

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <csignal>
+
 #include "cluster/launching.hpp"
 
 namespace windlass::testing {
@@ -58,6 +60,12 @@ TEST_F(AcrossHosts, AnErrorInMidTransferEndsTheJobCleanly) {
 TEST_F(AcrossHosts, AFrozenServerIsNamed) {
   expect_one_error(Hosts().on_ranks({1, 1}, scenario("freeze-server", {1})), 1,
                    "rank 1 .worker 0 on host1.: gave up after .* rank 0 .server 0 on host0.");
+}
+
+TEST_F(AcrossHosts, TheLauncherBlamesAKilledServerAndNotItsPeer) {
+  const auto outcome = run(Hosts().on_ranks({1, 1}, scenario("kill-server", {1})));
+  EXPECT_EQ(outcome.status, 128 + SIGKILL) << outcome;
+  EXPECT_THAT(outcome.err, ::testing::ContainsRegex("rank 0 .* host0"));
 }
 
 TEST_F(AcrossHosts, PatientWorkIsSparedWhileTheOthersSleep) {

@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "cluster/launching.hpp"
 #include "support/scratch_folder.hpp"
 
@@ -61,6 +63,23 @@ TEST(Errors, OneOnAServerInMidRunNamesItsRoleAndHost) {
 TEST(Deadlines, NameAFrozenWorker) {
   expect_one_error(on_ranks(3, scenario("freeze", {1})), 1,
                    "rank [01] .*gave up after 2 s .* of step 1: rank 2 .worker 1 on [^;]* does not answer\n");
+}
+
+TEST(Deadlines, NameAFrozenRankWhileAnotherWorksPatiently) {
+  expect_one_error(on_ranks(3, scenario("freeze-beside-patient-work", {0})), 1,
+                   "rank 0 .*: rank 2 .worker 2 on [^;]* does not answer");
+}
+
+// ps-lite issue 68: a dead server hangs the job.
+TEST(Deadlines, NameAKilledServerBeforeTheLauncherEndsTheOthers) {
+  expect_one_error(on_ranks(3, scenario("kill-server", {1})), 128 + SIGKILL,
+                   "rank 1 .*waiting for the weights of step 0: rank 0 .server 0 on .* does not answer\n");
+}
+
+TEST(Deadlines, EndPatientWorkThatIsStuckButNotWorkThatIsSlow) {
+  expect_one_error(on_ranks(2, scenario("stuck-patient-work", {0})), 1, "rank 0 .*: rank 1 .* is still busy\n");
+  const auto slow = run(on_ranks(2, scenario("slow-patient-work", {0})));
+  EXPECT_EQ(slow.status, 0) << slow;
 }
 
 TEST(Deadlines, NameAWorkerThatIsStuckButAlive) {

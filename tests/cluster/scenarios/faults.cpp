@@ -1,3 +1,4 @@
+#include <atomic>
 #include <csignal>
 #include <ctime>
 #include <thread>
@@ -30,6 +31,14 @@ void long_pause(Cluster& cluster, bool pausing) {
     if (pausing) cluster.patiently([] { std::this_thread::sleep_for(4s); });
   });
   require(std::clock() - cpu_before < CLOCKS_PER_SEC, "a rank that waits gives up its core");
+}
+
+void compute_now_and_then(std::chrono::seconds length) {
+  for (; length > 0s; --length) {
+    for (const auto start = std::clock(); std::clock() - start < CLOCKS_PER_SEC / 20;) {
+    }
+    std::this_thread::sleep_for(950ms);
+  }
 }
 
 /// Eight steps of asp under a short deadline. Server 0 meets `mishap` after its second update, outside MPI.
@@ -88,6 +97,28 @@ void commit_fault(Cluster& cluster, const std::string& fault) {
   if (fault == "disagree-on-servers") cluster.assign_roles(last ? 1 : 0);
   if (fault == "freeze") in_training(last, [] { std::raise(SIGSTOP); });
   if (fault == "freeze-server") in_training(cluster.self().rank == 0, [] { std::raise(SIGSTOP); });
+  if (fault == "freeze-beside-patient-work") {
+    train_with(cluster, 1000, [&] {
+      if (last) std::raise(SIGSTOP);
+      if (cluster.self().rank == 0) cluster.patiently([] { std::this_thread::sleep_for(10min); });
+    });
+  }
+  if (fault == "kill-server") {
+    static std::atomic<bool> stop = false;
+    std::signal(SIGTERM, [](int) { stop = true; });
+    cluster.relay_stop(&stop);
+    in_training(cluster.self().rank == 0, [] {
+      std::this_thread::sleep_for(300ms);
+      std::raise(SIGKILL);
+    });
+  }
+  if (fault == "stuck-patient-work" || fault == "slow-patient-work") {
+    cluster.set_timeout(500ms);
+    cluster.together([&] {
+      if (last) fault == "slow-patient-work" ? compute_now_and_then(7s) : std::this_thread::sleep_for(10min);
+    });
+    cluster.set_timeout(1min);
+  }
   if (fault == "dawdle") in_training(last, [] { std::this_thread::sleep_for(1min); });
   if (fault == "long-pause") long_pause(cluster, last);
   if (fault == "busy-server") busy_server(cluster);
