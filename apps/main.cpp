@@ -6,6 +6,7 @@
 #include "cluster/cluster.hpp"
 #include "commands.hpp"
 #include "convert.hpp"
+#include "mapped_file_faults.hpp"
 #include "windlass/error.hpp"
 
 namespace windlass {
@@ -62,6 +63,7 @@ int run_program(int argc, char** argv) {
 }  // namespace windlass
 
 int main(int argc, char** argv) {
+  windlass::report_faults_of_mapped_files();
   try {
     return windlass::run_program(argc, argv);
   } catch (const windlass::InputError& error) {

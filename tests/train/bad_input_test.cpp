@@ -82,6 +82,15 @@ TEST_F(BadInput, RanksThatDisagreeAreRefusedAtTheStart) {
   }
 }
 
+TEST_F(BadInput, DataThatIsCutShortInMidRunIsNamed) {
+  succeed(1, "convert train.h5 --out lmdb");
+  Command job = command("train --net linear.prototxt --data lmdb --iters 100000000 --out run");
+  job.argv.insert(job.argv.begin(), {"sh", "-c", R"("$@" & until [ -s run/metrics.jsonl ]; do sleep 0.1; done
+                                                    : >lmdb/data.mdb; wait $!)",
+                                     "sh"});
+  expect_failure(run(job), 2, "lmdb/data.mdb: was cut short");
+}
+
 TEST_F(BadInput, ALabelThatIsNoClassIsNamedWithItsSample) {
   for (const float label : {4.0F, -1.0F, 1.5F, std::numeric_limits<float>::quiet_NaN()}) {
     Samples samples = banded_images(96);
