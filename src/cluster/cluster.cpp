@@ -4,6 +4,7 @@
 #include "cluster/host_peers.hpp"
 #include "cluster/runtime.hpp"
 #include "cluster/shared_memory.hpp"
+#include "cluster/transport_files.hpp"
 
 namespace windlass {
 
@@ -14,6 +15,7 @@ Cluster::Cluster(Runtime& runtime)
       peers_(everyone_),
       host_peers_(host_group_of(host_)) {
   runtime.install_doorbells(host_.ranks(), view_as<Doorbell>(share_block(host_, host_.size() * sizeof(Doorbell))));
+  if (!runtime.alone() && !runtime.is_guest()) unlink_transport_files(host_);
 }
 
 void Cluster::set_timeout(std::chrono::duration<double> timeout) {

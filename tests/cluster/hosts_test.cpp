@@ -68,6 +68,13 @@ TEST_F(AcrossHosts, TheLauncherBlamesAKilledServerAndNotItsPeer) {
   EXPECT_THAT(outcome.err, ::testing::ContainsRegex("rank 0 .* host0"));
 }
 
+// These hosts have a /dev/shm of their own.
+TEST_F(AcrossHosts, NoSharedMemoryHasANameThatAKillCouldLeaveBehind) {
+  const auto outcome = run(Hosts().on_ranks({2, 3}, scenario("list-shared-files", {1})));
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(outcome.out, "0 files\n");
+}
+
 TEST_F(AcrossHosts, PatientWorkIsSparedWhileTheOthersSleep) {
   const auto outcome = run(Hosts().on_ranks({1, 2}, scenario("long-pause", {1})));
   EXPECT_EQ(outcome.status, 0) << outcome;

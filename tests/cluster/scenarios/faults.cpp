@@ -1,6 +1,7 @@
 #include <atomic>
 #include <csignal>
 #include <ctime>
+#include <filesystem>
 #include <thread>
 
 #include "base/fail.hpp"
@@ -111,6 +112,10 @@ void commit_fault(Cluster& cluster, const std::string& fault) {
       std::this_thread::sleep_for(300ms);
       std::raise(SIGKILL);
     });
+  }
+  if (fault == "list-shared-files") {
+    in_training(
+        last, [] { fmt::print("{} files\n", std::ranges::distance(std::filesystem::directory_iterator("/dev/shm"))); });
   }
   if (fault == "stuck-patient-work" || fault == "slow-patient-work") {
     cluster.set_timeout(500ms);
