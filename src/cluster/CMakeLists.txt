@@ -6,8 +6,8 @@ find_path(HWLOC_INCLUDE_DIR hwloc.h REQUIRED)
 find_library(HWLOC_LIBRARY hwloc REQUIRED)
 
 windlass_library(cluster
-  SOURCES channels.cpp cluster.cpp doorbell.cpp failure.cpp group.cpp host_peers.cpp idleness.cpp launcher.cpp layout.cpp
-          mailboxes.cpp messenger.cpp mpi.cpp placement.cpp runtime.cpp shared_failure.cpp shared_memory.cpp
+  SOURCES cluster.cpp doorbell.cpp failure.cpp group.cpp host_peers.cpp idleness.cpp launcher.cpp layout.cpp
+          mailboxes.cpp messenger.cpp mpi.cpp pipes.cpp placement.cpp runtime.cpp shared_failure.cpp shared_memory.cpp
           transport_files.cpp watchdog.cpp window.cpp
   PUBLIC windlass_base
   PRIVATE MPI::MPI_C OpenMP::OpenMP_CXX Threads::Threads ${HWLOC_LIBRARY})
