@@ -23,6 +23,8 @@ Result checked(Result result) {
 hid_t type_of(FrameDataset::Type type) {
   if (type == FrameDataset::Type::f32) return H5T_NATIVE_FLOAT;
   if (type == FrameDataset::Type::f64) return H5T_NATIVE_DOUBLE;
+  if (type == FrameDataset::Type::i32) return H5T_NATIVE_INT32;
+  if (type == FrameDataset::Type::text) return H5T_C_S1;
   return type == FrameDataset::Type::i64 ? H5T_NATIVE_INT64 : H5T_NATIVE_UINT64;
 }
 
@@ -59,22 +61,23 @@ std::int64_t add_dataset(hid_t file, const FrameDataset& wanted) {
   const Handle creation(checked(H5Pcreate(H5P_DATASET_CREATE)));
   checked(H5Pset_alloc_time(*creation, H5D_ALLOC_TIME_EARLY));
   checked(H5Pset_fill_time(*creation, H5D_FILL_TIME_NEVER));
-  const std::vector<hsize_t> extents(wanted.shape.begin(), wanted.shape.end());
+  const Handle type(checked(H5Tcopy(type_of(wanted.type))));
+  std::vector<hsize_t> extents(wanted.shape.begin(), wanted.shape.end());
+  if (wanted.type == FrameDataset::Type::text) checked(H5Tset_size(*type, std::exchange(extents, {}).front()));
   const Handle space(checked(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr)));
-  const Handle dataset(
-      checked(H5Dcreate2(file, wanted.path.c_str(), type_of(wanted.type), *space, *link, *creation, H5P_DEFAULT)));
+  const Handle dataset(checked(H5Dcreate2(file, wanted.path.c_str(), *type, *space, *link, *creation, H5P_DEFAULT)));
   return std::ranges::count(extents, 0) > 0 ? 0 : checked(static_cast<std::int64_t>(H5Dget_offset(*dataset)));
 }
 
 }  // namespace
 
-Hdf5Frame make_hdf5_frame(const std::vector<FrameDataset>& datasets, int format) {
+Hdf5Frame make_hdf5_frame(const std::vector<FrameDataset>& datasets, std::optional<int> format) {
   Hdf5Frame frame;
   const auto lock = hdf5::lock();
   const Handle access = access_in_memory(frame.image, (datasets.size() + 1) * kMetadataPerDataset);
   // The library first tries to open the name on disk, where this one cannot exist.
   Handle file(checked(H5Fcreate("/dev/null/frame", H5F_ACC_TRUNC, H5P_DEFAULT, *access)));
-  add_format(*file, format);
+  if (format) add_format(*file, *format);
   for (const FrameDataset& dataset : datasets) frame.offsets.push_back(add_dataset(*file, dataset));
   hsize_t bytes = 0;
   checked(H5Fget_filesize(*file, &bytes));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,11 +9,11 @@ namespace windlass {
 
 /// A contiguous dataset of an HDF5 file.
 struct FrameDataset {
-  enum class Type : std::uint8_t { f32, f64, i64, u64 };
+  enum class Type : std::uint8_t { f32, f64, i32, i64, u64, text };
 
   std::string path;  // such as "weights/values"
   Type type = Type::f32;
-  std::vector<std::int64_t> shape;
+  std::vector<std::int64_t> shape;  // of a text, its bytes with the closing zero
 };
 
 /// An HDF5 file without its datasets' values. The caller writes the file itself, so the library's lock is never held
@@ -23,7 +24,7 @@ struct Hdf5Frame {
   std::int64_t file_bytes = 0;
 };
 
-/// The root gets the attribute `format`.
-Hdf5Frame make_hdf5_frame(const std::vector<FrameDataset>& datasets, int format);
+/// The root gets the attribute `format`, if that is given.
+Hdf5Frame make_hdf5_frame(const std::vector<FrameDataset>& datasets, std::optional<int> format);
 
 }  // namespace windlass

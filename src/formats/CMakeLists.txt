@@ -12,7 +12,7 @@ windlass_library(formats
   SOURCES caffe/caffe_model.cpp caffe/caffemodel.cpp caffe/element_layers.cpp caffe/hdf5_weights.cpp caffe/layer.cpp
     caffe/layer_options.cpp caffe/loss_layers.cpp caffe/lowering.cpp caffe/net_definition.cpp caffe/prototxt.cpp
     caffe/recurrent_layers.cpp caffe/region_layers.cpp caffe/shape_layers.cpp caffe/solver.cpp caffe/source_layers.cpp
-    caffe/stored_weights.cpp caffe/transform.cpp caffe/upgrade.cpp caffe/weighted_layers.cpp
+    caffe/stored_weights.cpp caffe/transform.cpp caffe/upgrade.cpp caffe/weighted_layers.cpp caffe/solverstate.cpp
   PUBLIC windlass_graph
   PRIVATE windlass_schemas windlass_storage windlass_data HDF5::HDF5)
 # Nothing here runs inside a step, so a quick build counts for more than quick code.
@@ -22,6 +22,6 @@ target_compile_options(windlass_formats PRIVATE -O1)
 # libraries. So the sources that include them get the other sanitizer only.
 if(WINDLASS_SANITIZE)
   target_compile_options(windlass_schemas PRIVATE -fno-sanitize=address)
-  set_source_files_properties(caffe/caffemodel.cpp caffe/prototxt.cpp caffe/upgrade.cpp
+  set_source_files_properties(caffe/solverstate.cpp caffe/caffemodel.cpp caffe/prototxt.cpp caffe/upgrade.cpp
     PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
 endif()

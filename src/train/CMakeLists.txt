@@ -8,7 +8,7 @@ windlass_library(train
     machine.cpp net_learner.cpp net_runner.cpp net_trainee.cpp phase_data.cpp profile.cpp progress.cpp resident_exchange.cpp
     run_folder.cpp run_settings.cpp scores.cpp terminal.cpp test_command.cpp text_table.cpp timeline.cpp
     train_command.cpp weights.cpp
-    checkpointer.cpp divergence.cpp fault_finder.cpp lookout.cpp model_keeper.cpp resumption.cpp run_definition.cpp run_records.cpp
+    caffe_snapshots.cpp checkpointer.cpp divergence.cpp fault_finder.cpp lookout.cpp model_keeper.cpp resumption.cpp run_definition.cpp run_records.cpp
     staging_room.cpp stop_signals.cpp
   PUBLIC windlass_checkpoint windlass_backend windlass_data windlass_formats windlass_sync
   PRIVATE windlass_cpu windlass_cuda windlass_storage indicators::indicators nlohmann_json::nlohmann_json

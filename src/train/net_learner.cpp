@@ -40,6 +40,7 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
       buffers_(model_->parameters().buffer_count() * sizeof(float)),
       arenas_{.buffers = buffers_.as<float>()},
       images_(options.images),
+      snapshots_(*model_, options, solver, settings_.optimizer),
       sums_(runner_.metrics().size()) {
   if (std::ranges::all_of(runner_.metrics(), [](const Metric& metric) { return metric.loss_weight == 0; })) {
     refuse("{}: the net has no loss in its TRAIN phase, so there is nothing to minimise", solver.model.train.path);
@@ -302,6 +303,10 @@ std::optional<std::string> NetLearner::serialize_saved(const SavedState& state) 
   state.read(kWeightsName, 0, weights);
   state.read(kBuffersName, 0, buffers);
   return model_->serialize({.weights = weights, .buffers = buffers});
+}
+
+void NetLearner::export_snapshot(const SavedState& state, const std::string& run) const {
+  if (snapshots_.has_prefix()) snapshots_.write(state, *serialize_saved(state), run);
 }
 
 }  // namespace windlass

@@ -8,6 +8,7 @@
 #include "data/loader.hpp"
 #include "sync/exchange.hpp"
 #include "train/batch_norm_choice.hpp"
+#include "train/caffe_snapshots.hpp"
 #include "train/device_choice.hpp"
 #include "train/factored_layers.hpp"
 #include "train/held_out.hpp"
@@ -58,6 +59,8 @@ class NetLearner : public Learner {
   void save(StateWriter& state) override;
   void restore(const SavedState& state, std::int64_t next_batch) override;
   std::optional<std::string> serialize_saved(const SavedState& state) const override;
+  void export_snapshot(const SavedState& state, const std::string& run) const override;
+  ForeignState read_foreign_state(const std::string& location) const override { return snapshots_.read(location); }
 
  private:
   void compile(const TrainOptions& options, const DeviceChoice& device, const JobLayout& layout);
@@ -92,6 +95,7 @@ class NetLearner : public Learner {
   std::optional<Loader> loader_;
   std::int64_t scored_batch_ = 0;  // the schedule's step whose loss is taken next, or was not finite
   ImageOptions images_;
+  CaffeSnapshots snapshots_;
   bool reconciled_ = true;
 
   // All keep their memory from step to step.

@@ -6,13 +6,29 @@
 
 #include "base/fail.hpp"
 #include "checkpoint/run_state.hpp"
+#include "storage/storage.hpp"
 
 namespace windlass {
+namespace {
+
+/// A run that goes on may remove a checkpoint between our finding and reading it.
+LoadedWeights load_newest(const Model& model, const std::string& location, const Arenas& arenas) {
+  for (;;) {
+    const std::string file = find_weights(location, model.file_name());
+    try {
+      return model.load_weights(file, arenas);
+    } catch (const InputError&) {
+      if (file == location || storage::exists(file)) throw;
+    }
+  }
+}
+
+}  // namespace
 
 LoadedWeights load_weight_files(const Model& model, const std::vector<std::string>& files, const Arenas& arenas) {
   LoadedWeights all;
   for (const std::string& file : files) {
-    const LoadedWeights one = model.load_weights(find_weights(file, model.file_name()), arenas);
+    const LoadedWeights one = load_newest(model, file, arenas);
     if (&file == &files.front()) all.not_in_file = one.not_in_file;
     for (const std::string& layer : one.loaded) {
       std::erase(all.not_in_file, layer);

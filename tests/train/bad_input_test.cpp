@@ -118,8 +118,7 @@ TEST_F(BadInput, WeightsThatAreNotFiniteAreNeverSaved) {
   Samples samples = banded_images(96);
   for (float& pixel : samples.data) pixel *= 1e6F;
   write_hdf5(folder_ / "train.h5", samples);
-  expect_failure(windlass(2, "train --net linear.prototxt --iters 1 --lr 1e38 --out run"), 1,
-                 "not finite after step 1");
+  expect_failure(windlass(2, "train --net linear.prototxt --iters 1 --lr 1e38 --out run"), 1, "not finite at step 1");
   EXPECT_FALSE(fs::exists(folder_ / "run/model.caffemodel"));
 }
 

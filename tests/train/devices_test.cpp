@@ -57,12 +57,8 @@ TEST_F(Devices, SnapshotsAndScoresDuringARunAreThoseOfTheCpu) {
   EXPECT_NEAR(summary("gpu")["validation"]["loss"], summary("cpu")["validation"]["loss"], 1e-4);
 
   const auto score = [&](const std::string& run) {
-    for (const auto& file : std::filesystem::recursive_directory_iterator(folder_ / run / "checkpoints")) {
-      if (file.path().extension() != ".caffemodel") continue;
-      const std::string out = succeed(1, "test --net conv.prototxt --weights " + file.path().string());
-      return std::stod(out.substr(out.find("cost: ") + 6));
-    }
-    throw std::runtime_error("no snapshot in " + run);
+    const std::string out = succeed(1, "test --net conv.prototxt --weights " + run + "/checkpoints/step-00000009");
+    return std::stod(out.substr(out.find("cost: ") + 6));
   };
   EXPECT_NEAR(score("gpu"), score("cpu"), 1e-4);
 }

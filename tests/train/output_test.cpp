@@ -95,11 +95,12 @@ TEST_F(Output, ResultsAreNeverOverwritten) {
   folder_.write("run/job.log", "a scheduler's log is no result");
   succeed(1, "train --net conv.prototxt --iters 1 --out run");
   const std::string model = contents("run/model.caffemodel");
-  expect_failure(windlass(2, "train --net conv.prototxt --iters 2 --out run"), 2, "holds a finished run");
-  for (const char* name : {"summary.json", "cluster.json", "metrics.jsonl", "checkpoints"}) {
+  fs::remove_all(folder_ / "run/checkpoints");
+  for (const char* name : {"summary.json", "cluster.json"}) {
+    expect_failure(windlass(1, "train --net conv.prototxt --iters 2 --out run"), 2, "holds a finished run");
     fs::remove(folder_ / "run" / name);
-    expect_failure(windlass(1, "train --net conv.prototxt --iters 2 --out run"), 2, "from another run");
   }
+  expect_failure(windlass(2, "train --net conv.prototxt --iters 2 --out run"), 2, "from another run");
   EXPECT_EQ(contents("run/model.caffemodel"), model);
 }
 

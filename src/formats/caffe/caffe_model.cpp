@@ -71,6 +71,18 @@ class CaffeModel final : public Model {
     return load_stored_weights(path, *registry_, arenas);
   }
 
+  std::vector<std::pair<std::string, std::string>> layer_texts() const override {
+    std::vector<std::pair<std::string, std::string>> texts;
+    for (const Source& source : train_.definition.sources) {
+      for (const Source::Top& top : source.tops) {
+        const std::string text = top.transform ? top.transform->as_text("mean_file") : "";
+        if (!text.empty()) texts.emplace_back("the transform of " + top.name, text);
+      }
+    }
+    for (const Block& layer : train_.definition.layers) texts.emplace_back(layer.text("name"), layer.as_text("name"));
+    return texts;
+  }
+
   std::string file_name() const override { return "model.caffemodel"; }
 
   std::string serialize(const Arenas& arenas) const override {

@@ -193,6 +193,17 @@ std::int64_t Block::at_least(std::int64_t least, std::string_view field) const {
   refuse_at(field, "{} must be at least {}, not {}", field, least, value);
 }
 
+std::string Block::as_text(std::string_view without) const {
+  const std::unique_ptr<pb::Message> copy(view_->message->New());
+  copy->CopyFrom(*view_->message);
+  if (!without.empty()) copy->GetReflection()->ClearField(copy.get(), view_->find(without));
+  pb::TextFormat::Printer printer;
+  printer.SetSingleLineMode(true);
+  std::string text;
+  expect(printer.PrintToString(*copy, &text), "a block can be printed");
+  return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
 const std::string& Block::file() const { return view_->document->path; }
 
 std::string Block::place(std::string_view field) const {

@@ -58,6 +58,9 @@ class Block {
   /// The same as `integer`, refusing a smaller value.
   std::int64_t at_least(std::int64_t least, std::string_view field) const;
 
+  /// What the file gives, on one line and in one way for all its spellings, but for one field if that is named.
+  std::string as_text(std::string_view without = {}) const;
+
   const std::string& file() const;
 
   /// "net.prototxt:12", followed inside a layer by ": conv1". The line is the field's, or else this block's.
