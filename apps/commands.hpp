@@ -12,6 +12,7 @@ inline constexpr const char* kJobCommands = "Commands that run on one rank or un
 /// Each registers a subcommand, which runs as its callback and sets the exit status.
 void add_train_command(CLI::App& app, int& status);
 void add_test_command(CLI::App& app, int& status);
+void add_predict_command(CLI::App& app, int& status);
 void add_inspect_command(CLI::App& app);
 
 }  // namespace windlass

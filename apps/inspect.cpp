@@ -32,7 +32,7 @@ std::string inspect(InspectOptions options) {
     if (names_net || !options.data.empty() || options.batch || options.phase || options.profile) {
       refuse("{} is a data set, which takes no options; to inspect a net on it, give it as --data", options.paths[0]);
     }
-    return to_string(summarize_dataset(options.paths));
+    return to_string(summarize_dataset(options.paths, options.images));
   }
   if (options.paths.size() + (options.net.empty() ? 0 : 1) > 1) refuse("inspect takes one net at a time");
   if (!options.paths.empty()) options.net = options.paths.front();
@@ -48,6 +48,7 @@ void add_inspect_command(CLI::App& app) {
       *app.add_subcommand("inspect", "Show a net's layers, or a data set's shapes and labels")->footer(kExamples);
   command.add_option("path", options->paths, "A net, or the files of a data set")->type_name("PATH");
   add_net_options(command, *options);
+  add_image_options(command, options->images, true, true);
   add_count(command, "--batch", options->batch, 1, kMaxBatch, "Default: the net's");
   add_choice<Phase>(command, "--phase", options->phase, {{"train", Phase::train}, {"test", Phase::test}},
                     "Default: train");

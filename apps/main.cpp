@@ -46,6 +46,7 @@ int run_program(int argc, char** argv) {
   app.get_formatter()->enable_footer_formatting(false);
   add_train_command(app, status);
   add_test_command(app, status);
+  add_predict_command(app, status);
   add_inspect_command(app);
   add_convert_command(app);
   app.footer(kExamples);

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "train/options.hpp"
+#include "windlass/error.hpp"
 
 namespace windlass {
 
@@ -65,13 +66,41 @@ CLI::Option* add_choice(CLI::App& app, const std::string& name, Target& target,
   return app.add_option_function<std::string>(name, read, help)->type_name(names);
 }
 
+/// The options that say where images are, and what size and colours they are given.
+inline void add_image_options(CLI::App& app, ImageOptions& options, bool for_a_net, bool for_training = false) {
+  const auto add = [&](const std::string& flag, const std::string& type, const std::string& help) {
+    const auto read = [flag, &options](const std::string& text) {
+      try {
+        set_image_option(options, flag, text);
+      } catch (const InputError& error) {
+        throw CLI::ValidationError(error.what());
+      }
+    };
+    app.add_option_function<std::string>(flag, read, help)->type_name(type)->group("Images");
+  };
+  add("--image-root", "DIR", "Where the names in a list of images start from");
+  add("--classes", "PATH", "Number the class folders as in this folder, or this file of names");
+  add("--channels", "grey|bgr|rgb", "Default: the net's, else bgr, or grey if the images are");
+  add("--resize", "N|HxW", "The shorter side, keeping the proportions; or exactly this size, as Caffe does");
+  add("--crop", "N|HxW", for_training ? "At random in training, and centred in validation" : "The centre");
+  if (for_training) {
+    add("--pad", "N", "Zeros on each side, before training's crop");
+    add("--random-resized-crop", "SHARE", "Train on a random part of at least this share of the area, such as 0.08");
+    app.add_flag("--mirror", options.mirror, "Flip half of the training samples")->group("Images");
+  }
+  if (for_a_net) {
+    add("--mean", "X[,X,X]", "Subtract this, for a net that has no transform_param");
+    add("--scale", "X[,X,X]", "Then multiply by this");
+  }
+}
+
 inline void add_net_options(CLI::App& app, NetOptions& options) {
   add_choice<RowFormat>(app, "--format", options.format,
                         {{"libsvm", RowFormat::libsvm}, {"dummy", RowFormat::dummy}, {"dense", RowFormat::dense}},
                         "Of the text that --net logistic reads. Default: told from its first rows");
   app.add_option("--solver", options.solver, "A Caffe solver. Other options override it")->type_name("FILE");
   app.add_option("--net", options.net, "A prototxt net, in place of the solver's")->type_name("FILE");
-  app.add_option("--data", options.data, "LMDB or HDF5 files, globs or lists of them, in place of the net's source")
+  app.add_option("--data", options.data, "LMDB, HDF5, or a folder or list of images, in place of the net's source")
       ->type_name("PATH");
 }
 

@@ -188,6 +188,7 @@ void add_train_command(CLI::App& app, int& status) {
       .add_option("--out", options->out,
                   "The run's folder, where the same command continues it. Default: a new one under runs/")
       ->type_name("DIR");
+  add_image_options(command, options->images, true, true);
   command.option_defaults()->group("The run");
   add_length_options(command, *options);
   add_batch_options(command, *options);

@@ -1,4 +1,7 @@
 find_package(HDF5 REQUIRED COMPONENTS C)
+find_package(hwy 1.2 REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(LMDB_INCLUDE_DIR lmdb.h REQUIRED)
@@ -12,10 +15,14 @@ windlass_library(data
   SOURCES
     batch.cpp block_cache.cpp blocking.cpp cifar_dataset.cpp convert.cpp data_files.cpp dataset.cpp datum.cpp
     hdf5_calls.cpp hdf5_dataset.cpp hdf5_file.cpp hdf5_writer.cpp idx_dataset.cpp image_options.cpp
-    lmdb_dataset.cpp lmdb_file.cpp
-    lmdb_writer.cpp loader.cpp sample_order.cpp schedule.cpp summary.cpp
+    lmdb_dataset.cpp lmdb_file.cpp lmdb_records.cpp lmdb_writer.cpp loader.cpp output_draft.cpp sample_order.cpp
+    schedule.cpp summary.cpp thread_pool.cpp writers.cpp
+    images/codec.cpp images/conversion.cpp images/image_dataset.cpp images/image_list.cpp images/image_store.cpp
+    images/jpeg.cpp images/picture.cpp images/png.cpp images/resample.cpp images/view.cpp
   PUBLIC windlass_base windlass_storage Threads::Threads
-  PRIVATE HDF5::HDF5 lmdb::lmdb ZLIB::ZLIB)
+  PRIVATE HDF5::HDF5 lmdb::lmdb ZLIB::ZLIB hwy::hwy JPEG::JPEG PNG::PNG)
+set_source_files_properties(images/resample.cpp PROPERTIES COMPILE_DEFINITIONS
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX2|HWY_SSE2|HWY_NEON|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))")
 
 find_package(FastFloat REQUIRED)
 windlass_library(text

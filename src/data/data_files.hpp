@@ -6,11 +6,11 @@
 
 namespace windlass {
 
-enum class DataFormat : std::uint8_t { lmdb, hdf5 };
+enum class DataFormat : std::uint8_t { lmdb, hdf5, images };
 
 struct DataFiles {
   DataFormat format = DataFormat::lmdb;
-  std::vector<std::string> paths;  // at least one
+  std::vector<std::string> paths;  // at least one; for images, each is a folder, a list or one image
 };
 
 /// Expands globs and list files, and tells the format by the files' contents.

@@ -6,6 +6,7 @@
 #include "base/fail.hpp"
 #include "data/data_files.hpp"
 #include "data/host_sharing.hpp"
+#include "data/images/image_dataset.hpp"
 #include "data/readers.hpp"
 
 namespace windlass {
@@ -24,11 +25,19 @@ class ZippedDataset final : public Dataset {
   const std::vector<Field>& fields() const override { return fields_; }
 
   void read(std::span<const std::int64_t> samples, std::span<std::byte* const> arrays) const override {
+    read_at(samples, samples, arrays);
+  }
+
+  void read_at(std::span<const std::int64_t> samples, std::span<const std::int64_t> positions,
+               std::span<std::byte* const> arrays) const override {
     for (const auto& part : parts_) {
-      part->read(samples, arrays.first(part->fields().size()));
+      part->read_at(samples, positions, arrays.first(part->fields().size()));
       arrays = arrays.subspan(part->fields().size());
     }
   }
+
+  bool is_augmented() const override { return std::ranges::any_of(parts_, &Dataset::is_augmented); }
+  std::string id(std::int64_t sample) const override { return parts_.front()->id(sample); }
 
   std::string locate(std::int64_t sample) const override {
     std::string places;
@@ -74,6 +83,20 @@ std::int64_t Dataset::sample_bytes() const {
   return static_cast<std::int64_t>(bytes);
 }
 
+std::vector<std::string> image_and_label_names(const DataSource& source, const std::string& place, bool labelled) {
+  auto names = source.fields;
+  if (names.size() > 2)
+    refuse("{}: {} fields are wanted, but this data has only images and labels", place, names.size());
+  if (names.size() == 2 && !labelled) {
+    refuse("{}: has no label; labels come from a list of `file label`, or from folders named as the classes are",
+           place);
+  }
+  const std::string label = names.empty() ? "label" : source.optional_label;
+  if (names.empty()) names.emplace_back("data");
+  if (labelled && names.size() == 1 && !label.empty()) names.push_back(label);
+  return names;
+}
+
 void check_data_size(const std::string& name, std::int64_t samples, const std::vector<Field>& fields) {
   if (samples == 0) refuse("{}: holds no samples", name);
   double bytes = 0;
@@ -92,8 +115,15 @@ void check_data_size(const std::string& name, std::int64_t samples, const std::v
 
 std::unique_ptr<Dataset> open_dataset(const DataSource& source, HostGroup& host, const ReaderOptions& options) {
   const auto files = find_once(source.locations, host);
-  return files.format == DataFormat::lmdb ? open_lmdb(files.paths, source.fields, host)
-                                          : open_hdf5(files.paths, source.fields, host, options);
+  std::unique_ptr<Dataset> data;
+  if (files.format == DataFormat::lmdb) {
+    data = open_lmdb(files.paths, source, host, options);
+  } else if (files.format == DataFormat::hdf5) {
+    data = images::reshape_images(open_hdf5(files.paths, source, host, options), source, options.threads);
+  } else {
+    data = images::decode_images(images::open_image_files(files.paths, source.images, host), source, options.threads);
+  }
+  return images::normalize(std::move(data), source.images);
 }
 
 std::unique_ptr<Dataset> open_dataset(std::span<const DataSource> sources, HostGroup& host,

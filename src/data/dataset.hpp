@@ -57,9 +57,10 @@ class Dataset {
 
 /// What a net will do with a source's first field, and expects of it.
 struct NetInput {
-  ImageSize crop;           // the net takes such a crop itself, but a reader that gains by it may do so first
-  bool mean_image = false;  // the net subtracts an image before it crops, so whole images suit it best
-  Shape declared;           // encoded images are fitted to this [C, H, W], if it is given
+  ImageSize crop;             // the net takes such a crop itself, but a reader that gains by it may do so first
+  bool mean_image = false;    // the net subtracts an image before it crops, so whole images suit it best
+  std::int64_t channels = 0;  // 1 or 3 if it says what encoded images are decoded to
+  Shape declared;             // encoded images are fitted to this [C, H, W], if it is given
 };
 
 /// Files of one kind, whose samples follow one another, and the fields to take from them.

@@ -1,5 +1,6 @@
 #include "data/datum.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -68,6 +69,12 @@ void put_number(std::uint64_t field_tag, std::uint64_t value, std::string& recor
 
 }  // namespace
 
+DatumShape datum_shape(const Shape& sample) {
+  DatumShape shape{1, 1, 1};
+  std::ranges::copy(sample, shape.begin() + (sample.size() == 2 ? 1 : 0));
+  return shape;
+}
+
 std::optional<Datum> parse_datum(std::string_view record, std::span<std::byte> floats) {
   Datum datum;
   const auto add_floats = [&](const char* values, std::size_t bytes) {
@@ -123,6 +130,22 @@ void serialize_datum(DatumShape shape, ElementType type, std::span<const std::by
     record += static_cast<char>(kFloat);
     record += bytes.substr(at, sizeof(float));
   }
+}
+
+void serialize_encoded_datum(std::string_view image, std::int32_t label, std::string& record) {
+  record.clear();
+  put_number(kBytes, image.size(), record);
+  record += image;
+  put_number(kLabel, static_cast<std::uint64_t>(std::int64_t{label}), record);
+  put_number(kEncoded, 1, record);
+}
+
+std::string serialize_blob(DatumShape shape, std::span<const float> values) {
+  std::string blob;
+  std::uint64_t field = 0;
+  for (const auto extent : {1, shape[0], shape[1], shape[2]}) put_number(tag(++field, Wire::varint), extent, blob);
+  put_number(tag(++field, Wire::sized), values.size_bytes(), blob);
+  return blob.append(reinterpret_cast<const char*>(values.data()), values.size_bytes());
 }
 
 }  // namespace windlass

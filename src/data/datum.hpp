@@ -25,7 +25,16 @@ struct Datum {
 
   ElementType type() const { return bytes.empty() ? ElementType::f32 : ElementType::u8; }
   std::size_t value_count() const { return bytes.empty() ? float_count : bytes.size(); }
+
+  /// Whether both are raw, and of one shape and type.
+  bool is_like(const Datum& other) const {
+    return !encoded && !other.encoded && shape == other.shape && type() == other.type() &&
+           value_count() == other.value_count();
+  }
 };
+
+/// For a sample of at most three dimensions. A vector becomes channels, and a matrix one channel.
+DatumShape datum_shape(const Shape& sample);
 
 /// Nothing if the record is not in protobuf's wire format. Copies as many of its floats as fit into `floats`.
 std::optional<Datum> parse_datum(std::string_view record, std::span<std::byte> floats = {});
@@ -33,5 +42,9 @@ std::optional<Datum> parse_datum(std::string_view record, std::span<std::byte> f
 /// Replaces `record` with the bytes that Caffe would write. `values` are u8 or f32.
 void serialize_datum(DatumShape shape, ElementType type, std::span<const std::byte> values, std::int32_t label,
                      std::string& record);
+void serialize_encoded_datum(std::string_view image, std::int32_t label, std::string& record);
+
+/// A BlobProto of one sample, as Caffe's mean files are.
+std::string serialize_blob(DatumShape shape, std::span<const float> values);
 
 }  // namespace windlass

@@ -186,9 +186,14 @@ class Hdf5Dataset final : public Dataset {
 
 }  // namespace
 
-std::unique_ptr<Dataset> open_hdf5(const std::vector<std::string>& paths, const std::vector<std::string>& fields,
-                                   HostGroup& host, const ReaderOptions& options) {
-  return std::make_unique<Hdf5Dataset>(paths, fields, host, options);
+std::unique_ptr<Dataset> open_hdf5(const std::vector<std::string>& paths, const DataSource& source, HostGroup& host,
+                                   const ReaderOptions& options) {
+  auto names = source.fields;
+  if (!source.optional_label.empty()) {
+    const auto lock = hdf5::lock();
+    if (Hdf5File(paths.front(), names).has_rows_of(source.optional_label)) names.push_back(source.optional_label);
+  }
+  return std::make_unique<Hdf5Dataset>(paths, std::move(names), host, options);
 }
 
 }  // namespace windlass

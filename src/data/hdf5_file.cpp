@@ -135,6 +135,12 @@ void Hdf5File::forget_chunks_of_small_fields() {
   }
 }
 
+bool Hdf5File::has_rows_of(const std::string& name) const {
+  const Handle dataset(H5Dopen2(*file_, name.c_str(), H5P_DEFAULT));
+  const auto extents = extents_of(*dataset);
+  return !extents.empty() && extents.front() == rows_ && is_numeric(*dataset);
+}
+
 std::int64_t Hdf5File::chunk_rows() const {
   return std::ranges::max_element(stored_, {}, &Stored::chunk_rows)->chunk_rows;
 }

@@ -20,6 +20,9 @@ class Hdf5File {
   std::int64_t rows() const { return rows_; }
   const std::vector<Field>& fields() const { return fields_; }
 
+  /// Whether a dataset of this name could be one more field.
+  bool has_rows_of(const std::string& name) const;
+
   /// The most rows that a chunk of a large field spans, or 0 if none has chunks.
   std::int64_t chunk_rows() const;
 

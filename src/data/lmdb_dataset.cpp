@@ -1,14 +1,8 @@
-#include <algorithm>
-#include <cstdlib>
 #include <cstring>
-#include <deque>
 
 #include "base/fail.hpp"
-#include "data/data_files.hpp"
-#include "data/datum.hpp"
-#include "data/file_rows.hpp"
-#include "data/host_sharing.hpp"
-#include "data/lmdb_file.hpp"
+#include "data/images/image_dataset.hpp"
+#include "data/lmdb_records.hpp"
 #include "data/readers.hpp"
 
 namespace windlass {
@@ -16,30 +10,25 @@ namespace {
 
 Shape shape_of(const Datum& datum) { return {datum.shape.begin(), datum.shape.end()}; }
 
+/// Records that are all raw arrays of one shape.
 class LmdbDataset final : public Dataset {
  public:
-  LmdbDataset(const std::vector<std::string>& paths, std::vector<std::string> names, HostGroup& host) {
-    if (names.empty()) names = {"data", "label"};
-    if (names.size() > 2) {
-      refuse("{}: {} fields are wanted, but an LMDB has only data and a label", name_of(paths), names.size());
+  LmdbDataset(std::unique_ptr<LmdbRecords> records, const DataSource& source)
+      : records_(std::move(records)), first_(records_->datum(0)) {
+    const auto names = image_and_label_names(source, locate(0), true);
+    fields_ = {{names[0], shape_of(first_), first_.type()}};
+    if (names.size() > 1) fields_.push_back({names[1], {}, ElementType::f32});
+    check_data_size(locate(0), size(), fields_);
+    if (std::cmp_not_equal(first_.value_count(), element_count(fields_[0].shape))) {
+      refuse("{}: has the shape {} but holds {} values", locate(0), to_string(fields_[0].shape), first_.value_count());
     }
-    // The first member goes ahead, so that all share any error.
-    host.once([&] { open(paths); });
-    if (files_.empty()) open(paths);
-
-    places_ = shared_array<std::uint64_t>(host, size());
-    host.once([&] {
-      for (std::size_t file = 0; file < files_.size(); ++file) {
-        files_[file].index(places_.subspan(rows_.samples_of(file).begin, files_[file].size()));
-      }
-      define_fields(names);
-      check_odd_sizes();
-    });
-    if (fields_.empty()) define_fields(names);
+    if (const auto irregular = records_->irregular_sample()) parse_like_first(*irregular, {});
   }
 
-  std::int64_t size() const override { return rows_.total(); }
+  std::int64_t size() const override { return records_->size(); }
   const std::vector<Field>& fields() const override { return fields_; }
+  std::string id(std::int64_t sample) const override { return records_->id(sample); }
+  std::string locate(std::int64_t sample) const override { return records_->locate(sample); }
 
   void read(std::span<const std::int64_t> samples, std::span<std::byte* const> arrays) const override {
     const auto row_bytes = fields_.front().sample_bytes();
@@ -51,49 +40,12 @@ class LmdbDataset final : public Dataset {
     }
   }
 
-  std::string locate(std::int64_t sample) const override {
-    return fmt::format("{}: key {:?}", file_of(sample).path(), record(sample).key);
-  }
-
  private:
-  void open(const std::vector<std::string>& paths) {
-    for (const auto& path : paths) rows_.add_file(files_.emplace_back(path).size());
-    check_data_size(name_of(paths), size(), {});
-  }
-
-  void define_fields(const std::vector<std::string>& names) {
-    first_ = parse(0, {});
-    fields_ = {{names[0], shape_of(first_), first_.type()}};
-    if (names.size() > 1) fields_.push_back({names[1], {}, ElementType::f32});
-    check_data_size(locate(0), size(), fields_);
-    if (std::cmp_not_equal(first_.value_count(), element_count(fields_[0].shape))) {
-      refuse("{}: has the shape {} but holds {} values", locate(0), to_string(fields_[0].shape), first_.value_count());
-    }
-  }
-
-  /// Finds most bad records before training starts, without reading the values of the good ones.
-  void check_odd_sizes() const {
-    constexpr std::int64_t kLabelBytes = 11;  // by which good records may differ
-    const auto usual = std::ssize(record(0).value);
-    for (std::int64_t sample = 1; sample < size(); ++sample) {
-      if (std::abs(std::ssize(record(sample).value) - usual) > kLabelBytes) parse_like_first(sample, {});
-    }
-  }
-
-  const LmdbFile& file_of(std::int64_t sample) const { return files_[rows_.find(sample).file]; }
-  LmdbFile::Record record(std::int64_t sample) const { return file_of(sample).record_at(places_[sample]); }
-
-  Datum parse(std::int64_t sample, std::span<std::byte> floats) const {
-    const auto datum = parse_datum(record(sample).value, floats);
-    if (!datum) refuse("{}: the record is damaged, or is not a Caffe Datum", locate(sample));
-    if (datum->encoded) refuse("{}: encoded images are not supported; store raw pixels", locate(sample));
-    return *datum;
-  }
-
   Datum parse_like_first(std::int64_t sample, std::span<std::byte> floats) const {
-    const auto datum = parse(sample, floats);
-    if (datum.shape != first_.shape || datum.type() != first_.type() || datum.value_count() != first_.value_count()) {
+    const auto datum = records_->datum(sample, floats);
+    if (!datum.is_like(first_)) {
       const auto describe = [](const Datum& it) {
+        if (it.encoded) return std::string("an encoded image");
         return fmt::format("{} {} values of shape {}", it.value_count(), to_string(it.type()), to_string(shape_of(it)));
       };
       refuse("{}: holds {}, but the first record holds {}", locate(sample), describe(datum), describe(first_));
@@ -101,18 +53,21 @@ class LmdbDataset final : public Dataset {
     return datum;
   }
 
-  std::deque<LmdbFile> files_;
-  FileRows rows_;
-  std::span<std::uint64_t> places_;  // of each sample in its file; shared by the host
+  std::unique_ptr<LmdbRecords> records_;
   Datum first_;
   std::vector<Field> fields_;
 };
 
 }  // namespace
 
-std::unique_ptr<Dataset> open_lmdb(const std::vector<std::string>& paths, const std::vector<std::string>& fields,
-                                   HostGroup& host) {
-  return std::make_unique<LmdbDataset>(paths, fields, host);
+std::unique_ptr<Dataset> open_lmdb(const std::vector<std::string>& paths, const DataSource& source, HostGroup& host,
+                                   const ReaderOptions& options) {
+  auto records = std::make_unique<LmdbRecords>(paths, host);
+  const bool reshaped = images::reshapes(source.images) || source.net.crop;
+  if (records->holds_assorted_images() && (reshaped || records->datum(*records->irregular_sample()).encoded)) {
+    return images::decode_images(std::move(records), source, options.threads);
+  }
+  return images::reshape_images(std::make_unique<LmdbDataset>(std::move(records), source), source, options.threads);
 }
 
 }  // namespace windlass

@@ -5,7 +5,7 @@
 
 #include "base/fail.hpp"
 #include "data/batch.hpp"
-#include "data/data_files.hpp"
+#include "data/images/image_store.hpp"
 
 namespace windlass {
 namespace {
@@ -28,6 +28,20 @@ std::map<std::int64_t, std::int64_t> count_labels(const Dataset& data, std::size
   return counts;
 }
 
+DatasetSummary summarize_images(const images::ImageStore& store) {
+  DatasetSummary summary{store.size()};
+  store.with_picture(0, [&](const images::Picture& first, const images::StoredImage& stored) {
+    summary.fields = {{"data", {first.channels(), first.size().height, first.size().width}, ElementType::u8}};
+    summary.note = stored.shape.empty() ? "encoded images; the shape is that of the first"
+                                        : "images of several sizes or kinds; the shape is that of the first";
+  });
+  if (!store.label(0)) return summary;
+  summary.fields.push_back({"label"});
+  for (std::int64_t sample = 0; sample < store.size(); ++sample) ++summary.label_counts[*store.label(sample)];
+  summary.classes = store.classes();
+  return summary;
+}
+
 }  // namespace
 
 bool is_dataset(const std::string& location) {
@@ -39,11 +53,13 @@ bool is_dataset(const std::string& location) {
   }
 }
 
-DatasetSummary summarize_dataset(const std::vector<std::string>& locations) {
+DatasetSummary summarize_dataset(const std::vector<std::string>& locations, const ImageOptions& options) {
   const auto host = solitary_host_group();
+  const DataFiles files = find_data_files(locations);
+  if (const auto store = images::open_image_store(files, options, *host)) return summarize_images(*store);
   const auto data = open_dataset({locations, {}}, *host, kSinglePass);
   DatasetSummary summary{data->size(), data->fields()};
-  if (find_data_files(locations).format == DataFormat::lmdb) {
+  if (files.format == DataFormat::lmdb) {
     summary.label_counts = count_labels(*data, 1);
   } else if (std::ranges::count(summary.fields, "label", &Field::name) > 0) {
     summary.label_counts = count_labels(*open_dataset({locations, {"label"}}, *host, kSinglePass), 0);
@@ -52,7 +68,7 @@ DatasetSummary summarize_dataset(const std::vector<std::string>& locations) {
 }
 
 std::string to_string(const DatasetSummary& summary) {
-  auto text = fmt::format("{} samples\n", summary.samples);
+  auto text = fmt::format("{} samples{}\n", summary.samples, summary.note.empty() ? "" : ": " + summary.note);
   for (const auto& field : summary.fields) {
     text += fmt::format("  {:<12} {:<8} {}\n", field.name, to_string(field.type), to_string(field.shape));
   }
@@ -64,7 +80,10 @@ std::string to_string(const DatasetSummary& summary) {
     const auto [rarest, commonest] = std::ranges::minmax_element(counts, {}, [](const auto& it) { return it.second; });
     return text + fmt::format("  each occurs from {} to {} times\n", rarest->second, commonest->second);
   }
-  for (const auto& [label, count] : counts) text += fmt::format("  {:>6} {:>10}\n", label, count);
+  for (const auto& [label, count] : counts) {
+    const bool named = label >= 0 && label < std::ssize(summary.classes);
+    text += fmt::format("  {:>6} {:>10}{}\n", label, count, named ? "  " + summary.classes[label] : "");
+  }
   return text;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/shape.hpp"
+#include "data/image_options.hpp"
 
 namespace windlass {
 
@@ -15,13 +16,16 @@ struct DatasetSummary {
 
   /// How often each value occurs in the field `label`. Empty unless that holds whole numbers, at most 100,000 kinds.
   std::map<std::int64_t, std::int64_t> label_counts;
+
+  std::vector<std::string> classes;  // the names of the labels from 0 on, if they have any
+  std::string note;
 };
 
-/// Whether a location is an LMDB or an HDF5 file, or a glob or list of them, and so not, say, a net.
+/// Whether a location is one that a DataSource takes, and so not, say, a net.
 bool is_dataset(const std::string& location);
 
-/// Reads every label. `locations` are as in DataSource.
-DatasetSummary summarize_dataset(const std::vector<std::string>& locations);
+/// Reads every label. `locations` are as in DataSource; of the options, only the root and the classes count.
+DatasetSummary summarize_dataset(const std::vector<std::string>& locations, const ImageOptions& options = {});
 
 /// Lines for people to read, each ending in a newline.
 std::string to_string(const DatasetSummary& summary);

@@ -10,6 +10,7 @@ windlass_library(train
     train_command.cpp weights.cpp
     caffe_snapshots.cpp checkpointer.cpp divergence.cpp fault_finder.cpp lookout.cpp model_keeper.cpp resumption.cpp run_definition.cpp run_records.cpp
     staging_room.cpp stop_signals.cpp
+    net_predictor.cpp predict_command.cpp prediction_file.cpp tally.cpp trained_model.cpp trained_net.cpp
   PUBLIC windlass_checkpoint windlass_backend windlass_data windlass_formats windlass_sync
   PRIVATE windlass_cpu windlass_cuda windlass_storage indicators::indicators nlohmann_json::nlohmann_json
     OpenMP::OpenMP_CXX)

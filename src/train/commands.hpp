@@ -11,6 +11,7 @@ namespace windlass {
 /// Each joins the job of ranks, prints its results or its error, and returns the exit status.
 int run_train(const TrainOptions& options);
 int run_test(const TestOptions& options);
+int run_predict(const PredictOptions& options);
 
 /// A table of one phase's layers, for people; or, given threads, of its kernels' times on the CPU. Starts no MPI.
 std::string describe_net(const NetOptions& options, Phase phase, std::optional<int> profile_threads = std::nullopt);

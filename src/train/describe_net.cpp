@@ -20,10 +20,11 @@ std::string outputs_of(const LayerSummary& layer) {
 }
 
 /// Data is opened only if the net does not declare its shapes, or the user names some.
-void bind_phase(Model& model, Phase phase, const std::vector<std::string>& data) {
+void bind_phase(Model& model, Phase phase, const NetOptions& options) {
   const auto sources = model.sources(phase);
-  if (!data.empty() || std::ranges::any_of(sources, [](const auto& source) { return source.declared.empty(); })) {
-    open_and_bind(model, phase, {"--data", data}, *solitary_host_group());
+  if (!options.data.empty() ||
+      std::ranges::any_of(sources, [](const auto& source) { return source.declared.empty(); })) {
+    open_and_bind(model, phase, {"--data", options.data, {}, options.images}, *solitary_host_group());
     return;
   }
   std::vector<Field> fields;
@@ -35,7 +36,7 @@ void bind_phase(Model& model, Phase phase, const std::vector<std::string>& data)
 
 std::string describe_net(const NetOptions& options, Phase phase, std::optional<int> profile_threads) {
   const auto model = load_model(choose_solver(options).model, kDefaultSeed);
-  bind_phase(*model, phase, options.data);
+  bind_phase(*model, phase, options);
   const std::int64_t batch = options.batch.value_or(model->sources(phase).front().batch);
   if (profile_threads) return profile_net(*model, phase, batch, *profile_threads);
 

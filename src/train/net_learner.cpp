@@ -15,8 +15,10 @@
 namespace windlass {
 namespace {
 
-DataOption training_data(const TrainOptions& options) {
-  return {"--data", options.data, {.cache_bytes = options.cache_mib << 20}};
+DataOption training_data(const TrainOptions& options, const Solver& solver) {
+  return {
+      "--data",    options.data, {.cache_bytes = options.cache_mib << 20}, options.images, choose_seed(options, solver),
+      options.data};
 }
 
 }  // namespace
@@ -26,9 +28,9 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
     : workers_(cluster.peers()),
       time_sheet_(time_sheet),
       model_(load_model(solver.model, choose_seed(options, solver))),
-      training_(open_and_bind(*model_, Phase::train, training_data(options), cluster.host_peers())),
+      training_(open_and_bind(*model_, Phase::train, training_data(options, solver), cluster.host_peers())),
       data_replaced_(!options.data.empty()),
-      held_out_(options, solver, *model_, training_data(options), cluster.host_peers()),
+      held_out_(options, solver, *model_, training_data(options, solver), cluster.host_peers()),
       settings_(choose_run_settings(
           options, solver, {training_.net_batch, training_.samples->size(), workers_.size(), !held_out_.empty()})),
       share_(even_part(settings_.global_batch, workers_.size(), workers_.index()).size()),
@@ -60,7 +62,8 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
   const Dataset& data = *training_.samples;
   const bool rereads =
       static_cast<double>(settings_.steps) * static_cast<double>(share_) >= static_cast<double>(data.size());
-  const Dataset* labels = resident_ && rereads ? resident_->keep_if_it_fits(data, runner_.label_fields()) : nullptr;
+  const Dataset* labels =
+      resident_ && rereads && !data.is_augmented() ? resident_->keep_if_it_fits(data, runner_.label_fields()) : nullptr;
   loaded_data_ = labels != nullptr ? labels : &data;
   if (!options.resumed) start_loading(0);
 }

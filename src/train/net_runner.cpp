@@ -33,6 +33,11 @@ std::int64_t check_labels(const Dataset& data, const Batch& batch, Range rows, c
   return valid;
 }
 
+std::int64_t check_field(const Dataset& data, const Batch& batch, Range rows, const LabelField& spec) {
+  const bool bytes = data.fields()[spec.field].type == ElementType::u8;
+  return (bytes ? check_labels<std::uint8_t> : check_labels<float>)(data, batch, rows, spec);
+}
+
 }  // namespace
 
 NetRunner::NetRunner(const Model& model, Phase phase, const PhaseData& data, Backend& backend)
@@ -62,14 +67,14 @@ std::vector<LabelField> NetRunner::label_fields() const {
   return fields;
 }
 
+void NetRunner::check_indices(const Batch& batch, Range rows) const {
+  for (const LabelField& indices : indices_) check_field(*data_, batch, rows, indices);
+}
+
 void NetRunner::check_and_count(const Batch& batch, Range rows, std::span<double> counts) const {
-  const auto check = [&](const LabelField& labels) {
-    const bool bytes = data_->fields()[labels.field].type == ElementType::u8;
-    return (bytes ? check_labels<std::uint8_t> : check_labels<float>)(*data_, batch, rows, labels);
-  };
-  std::ranges::for_each(indices_, check);
+  check_indices(batch, rows);
   for (std::size_t i = 0; i < metrics_.size(); ++i) {
-    const std::int64_t valid = metrics_[i].labels ? check(*metrics_[i].labels) : 0;
+    const std::int64_t valid = metrics_[i].labels ? check_field(*data_, batch, rows, *metrics_[i].labels) : 0;
     counts[i] += fixed_count(metrics_[i], rows.size()).value_or(static_cast<double>(valid));
   }
 }

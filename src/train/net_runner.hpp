@@ -46,7 +46,11 @@ class NetRunner {
   /// What a metric's sum over any `samples` samples is divided by; nothing if that depends on their labels.
   std::optional<double> fixed_count(const Metric& metric, std::int64_t samples) const;
 
-  /// Refuses a label that is no class, naming its sample. Adds each metric's count over the rows to `counts`.
+  /// Refuses a value that picks no row of its table, naming its sample.
+  void check_indices(const Batch& batch, Range rows) const;
+
+  /// Does that, and refuses a label that is no class, naming its sample. Adds each metric's count over the rows to
+  /// `counts`.
   void check_and_count(const Batch& batch, Range rows, std::span<double> counts) const;
 
   /// Makes the gradients those of the weighted losses, each divided by its count.

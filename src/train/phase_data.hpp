@@ -27,7 +27,19 @@ struct DataOption {
   std::vector<std::string> training;  // the locations given for training, whose class folders number the classes
 };
 
+/// What numbers the classes of this data for training: its class folders, or the names that `convert` left in its LMDB.
+/// Empty for other data.
+std::string classes_of(const std::vector<std::string>& training);
+
 /// Collective over `host`. Opens the phase's data and binds the model to its fields.
 PhaseData open_and_bind(Model& model, Phase phase, const DataOption& option, HostGroup& host);
+
+/// The samples to predict for. Their fields are those that the net is bound to, but for a label at the end.
+struct PredictionData : PhaseData {
+  std::size_t net_fields = 0;  // one fewer if only the data has a label, and one more if only the net has
+};
+
+/// The same for the test phase, with labels if the data has them, whether or not the net reads them.
+PredictionData open_for_prediction(Model& model, const DataOption& option, HostGroup& host);
 
 }  // namespace windlass

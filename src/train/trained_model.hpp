@@ -29,4 +29,7 @@ class TrainedModel {
 /// The cluster and the machine must outlive the result.
 std::unique_ptr<TrainedModel> open_trained_model(const TestOptions& options, Cluster& cluster, const Machine& machine);
 
+/// The same for a net.
+std::unique_ptr<TrainedModel> open_trained_net(const TestOptions& options, Cluster& cluster, const Machine& machine);
+
 }  // namespace windlass

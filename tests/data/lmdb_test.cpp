@@ -128,7 +128,7 @@ TEST(Lmdb, RefusesABadRecordWithItsKey) {
   EXPECT_THAT(refusal_of(byte_datum(3, 2)), names_key_and("of shape 1x3x2, but the first record holds"));
   EXPECT_THAT(refusal_of(header(2, 3) + "\x22\x01x"), names_key_and("holds 1 uint8 values"));
   EXPECT_THAT(refusal_of(header(2, 3) + "\x32\x18" + std::string(24, 'x')), names_key_and("holds 6 float32 values"));
-  EXPECT_THAT(refusal_of(byte_datum(2, 3) + "\x38\x01"), names_key_and("encoded images are not supported"));
+  EXPECT_THAT(refusal_of(byte_datum(2, 3) + "\x38\x01"), names_key_and("neither a JPEG nor a PNG"));
   EXPECT_THAT(refusal_of(header(2, 3) + "\x22\x7fxx"), names_key_and("is not a Caffe Datum"));
 }
 
@@ -141,7 +141,7 @@ TEST(Lmdb, RefusesWhatHasNoUsableFirstRecord) {
   EXPECT_THAT(refusal_for({}), HasSubstr("db: holds no samples"));
   EXPECT_THAT(refusal_for({{"a", header(2, 3) + "\x22\x01x"}}), HasSubstr("has the shape 1x2x3 but holds 1 values"));
   EXPECT_THAT(refusal_for({{"a", "\x22\x01x"}}), HasSubstr("has samples of shape 0x0x0"));
-  EXPECT_THAT(refusal_for({{"a", byte_datum(1, 1)}}, {"a", "b", "c"}), HasSubstr("has only data and a label"));
+  EXPECT_THAT(refusal_for({{"a", byte_datum(1, 1)}}, {"a", "b", "c"}), HasSubstr("has only images and labels"));
 }
 
 TEST(Lmdb, TruncationIsFoundOnOpeningAndDamageNeverCrashes) {

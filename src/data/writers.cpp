@@ -1,0 +1,28 @@
+#include "data/writers.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "storage/storage.hpp"
+
+namespace windlass {
+
+std::string extension_of(const std::string& location) {
+  std::string extension = std::filesystem::path(storage::file_name(location)).extension();
+  std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return extension;
+}
+
+bool has_hdf5_extension(const std::string& location) {
+  const auto extension = extension_of(location);
+  return extension == ".h5" || extension == ".hdf5" || extension == ".hdf";
+}
+
+std::string as_text(std::string_view name) {
+  const std::string quoted = fmt::format("{:?}", name);
+  return quoted.find("\\x") == std::string::npos ? std::string(name) : quoted.substr(1, quoted.size() - 2);
+}
+
+}  // namespace windlass

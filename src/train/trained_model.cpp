@@ -1,0 +1,41 @@
+#include "train/trained_model.hpp"
+
+#include "base/fail.hpp"
+#include "checkpoint/run_state.hpp"
+#include "storage/storage.hpp"
+#include "train/phase_data.hpp"
+
+namespace windlass {
+namespace {
+
+/// The options, with what they leave open taken from the run that they name.
+TestOptions completed(TestOptions options) {
+  if (options.run.empty() && options.weights.empty()) refuse("give a run's folder, a checkpoint or --weights");
+  if (options.run.empty()) options.run = options.weights.back();
+  if (options.weights.empty()) options.weights = {options.run};
+  const auto inputs = read_run_inputs(options.run);
+  if (!inputs) {
+    if (!options.net.empty() || !options.solver.empty()) return options;
+    refuse("{}: {}, so give --solver or --net", storage::public_name(options.run),
+           storage::exists(options.run) ? "is not a run's folder or a checkpoint in one" : "there is no such run");
+  }
+  if (options.net.empty() && options.solver.empty()) {
+    options.solver = inputs->solver;
+    options.net = inputs->net;
+  }
+  if (options.data.empty()) options.data = inputs->val;
+  const auto given = image_flags(std::exchange(options.images, {}));
+  for (const auto& flags : {inputs->image_flags, given}) {
+    for (const auto& [flag, value] : flags) set_image_option(options.images, flag, value);
+  }
+  if (options.images.classes.empty()) options.images.classes = classes_of(inputs->data);
+  return options;
+}
+
+}  // namespace
+
+std::unique_ptr<TrainedModel> open_trained_model(const TestOptions& options, Cluster& cluster, const Machine& machine) {
+  return open_trained_net(completed(options), cluster, machine);
+}
+
+}  // namespace windlass
