@@ -3,6 +3,7 @@
 #include "base/fail.hpp"
 #include "checkpoint/run_state.hpp"
 #include "storage/storage.hpp"
+#include "train/logistic/logistic.hpp"
 #include "train/phase_data.hpp"
 
 namespace windlass {
@@ -15,7 +16,7 @@ TestOptions completed(TestOptions options) {
   if (options.weights.empty()) options.weights = {options.run};
   const auto inputs = read_run_inputs(options.run);
   if (!inputs) {
-    if (!options.net.empty() || !options.solver.empty()) return options;
+    if (!options.net.empty() || !options.solver.empty() || names_logistic_model(options)) return options;
     refuse("{}: {}, so give --solver or --net", storage::public_name(options.run),
            storage::exists(options.run) ? "is not a run's folder or a checkpoint in one" : "there is no such run");
   }
@@ -35,7 +36,8 @@ TestOptions completed(TestOptions options) {
 }  // namespace
 
 std::unique_ptr<TrainedModel> open_trained_model(const TestOptions& options, Cluster& cluster, const Machine& machine) {
-  return open_trained_net(completed(options), cluster, machine);
+  const TestOptions all = completed(options);
+  return (names_logistic_model(all) ? open_logistic_model : open_trained_net)(all, cluster, machine);
 }
 
 }  // namespace windlass
