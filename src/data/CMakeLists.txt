@@ -18,7 +18,7 @@ windlass_library(data
     lmdb_dataset.cpp lmdb_file.cpp lmdb_records.cpp lmdb_writer.cpp loader.cpp output_draft.cpp sample_order.cpp
     schedule.cpp summary.cpp thread_pool.cpp writers.cpp
     images/codec.cpp images/conversion.cpp images/image_dataset.cpp images/image_list.cpp images/image_store.cpp
-    images/jpeg.cpp images/picture.cpp images/png.cpp images/resample.cpp images/view.cpp
+    images/huffman.cpp images/jpeg.cpp images/picture.cpp images/png.cpp images/resample.cpp images/view.cpp
   PUBLIC windlass_base windlass_storage Threads::Threads
   PRIVATE HDF5::HDF5 lmdb::lmdb ZLIB::ZLIB hwy::hwy JPEG::JPEG PNG::PNG)
 set_source_files_properties(images/resample.cpp PROPERTIES COMPILE_DEFINITIONS

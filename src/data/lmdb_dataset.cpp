@@ -8,6 +8,8 @@
 namespace windlass {
 namespace {
 
+constexpr std::size_t kPrefetchedBytes = 4096;
+
 Shape shape_of(const Datum& datum) { return {datum.shape.begin(), datum.shape.end()}; }
 
 /// Records that are all raw arrays of one shape.
@@ -32,7 +34,10 @@ class LmdbDataset final : public Dataset {
 
   void read(std::span<const std::int64_t> samples, std::span<std::byte* const> arrays) const override {
     const auto row_bytes = fields_.front().sample_bytes();
+    // Small records lie far apart, and would each wait for memory three times: for the node, the header and the label.
+    for (const std::int64_t sample : samples) records_->prefetch(sample, 1);
     for (std::size_t i = 0; i < samples.size(); ++i) {
+      if (i + 1 < samples.size()) records_->prefetch(samples[i + 1], kPrefetchedBytes);
       const std::span row(arrays[0] + i * row_bytes, row_bytes);
       const auto datum = parse_like_first(samples[i], row);
       if (!datum.bytes.empty()) std::memcpy(row.data(), datum.bytes.data(), row.size());

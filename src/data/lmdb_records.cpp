@@ -49,6 +49,13 @@ Datum LmdbRecords::datum(std::int64_t sample, std::span<std::byte> floats) const
   return *parsed;
 }
 
+void LmdbRecords::prefetch(std::int64_t sample, std::size_t bytes) const {
+  constexpr std::size_t kLineBytes = 64;
+  const std::string_view value = record(sample).value;
+  for (std::size_t at = 0; at < std::min(bytes, value.size()); at += kLineBytes) __builtin_prefetch(&value[at]);
+  __builtin_prefetch(value.data() + value.size() - 1);
+}
+
 images::StoredImage LmdbRecords::image(std::int64_t sample, std::string& /*buffer*/) const {
   const Datum found = datum(sample);
   if (!found.encoded && found.bytes.empty()) refuse("{}: holds floats, among images of bytes", locate(sample));

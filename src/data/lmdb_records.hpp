@@ -23,6 +23,9 @@ class LmdbRecords final : public images::ImageStore {
   /// Copies as many of the record's floats as fit into `floats`.
   Datum datum(std::int64_t sample, std::span<std::byte> floats = {}) const;
 
+  /// Starts to bring the first `bytes` of a record, and its last, into the cache.
+  void prefetch(std::int64_t sample, std::size_t bytes) const;
+
   /// A record that is encoded, or differs in shape from the first, if a quick search finds one.
   std::optional<std::int64_t> irregular_sample() const { return *irregular_; }
 
