@@ -19,4 +19,5 @@ windlass_test(program
 set_source_files_properties(statistics_test.cpp PROPERTIES
   COMPILE_DEFINITIONS WINDLASS_ALLOCATION_COUNTER="$<TARGET_FILE:windlass_allocation_counter>")
 add_dependencies(program_tests windlass_allocation_counter)
+windlass_test(predict SOURCES predict_test.cpp LIBRARIES windlass_test_program windlass_data HDF5::HDF5 LABEL mpi)
 windlass_test(program_hosts SOURCES hosts_test.cpp LIBRARIES windlass_test_program LABEL cluster)
