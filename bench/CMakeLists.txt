@@ -16,3 +16,6 @@ endif()
 
 add_executable(bench_parse_text parse_text.cpp)
 target_link_libraries(bench_parse_text PRIVATE windlass_text)
+
+add_executable(bench_input input.cpp)
+target_link_libraries(bench_input PRIVATE windlass_data)
