@@ -52,7 +52,7 @@ std::vector<std::string> load_initial_weights(const Model& model, const std::vec
     std::erase(report.not_in_file, mean.layer);
     if (std::ranges::count(report.loaded, mean.layer) > 0) continue;
     if (replaced_data == nullptr || !mean.training_field) {
-      refuse("{}: there is no mean file {}; `windlass convert --mean` writes one", mean.place, mean.path);
+      refuse("{}: there is no mean file {}; `windlass convert --mean-file` writes one", mean.place, mean.path);
     }
     const auto count =
         average(*replaced_data, *mean.training_field, arenas.values_of(*model.parameters().find(mean.parameter)));

@@ -144,7 +144,7 @@ TEST_F(StockMigration, CaffeNetNeedsOnlyData) {
 
 TEST_F(StockMigration, HdfsIsRefusedByName) {
   EXPECT_THAT(train({"--solver", path("caffeonspark/cifar10_quick_solver.prototxt")}, 2),
-              ContainsRegex("hdfs.*--data"));
+              ContainsRegex("hdfs dfs -get.*--data"));
 }
 
 }  // namespace

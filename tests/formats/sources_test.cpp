@@ -68,6 +68,16 @@ TEST_F(CaffeSources, CroppedImagesTakeTheMiddleOfTheMean) {
   EXPECT_EQ(middle.back(), whole.at(2 * 42 + 3 * 6 + 3));
 }
 
+TEST_F(CaffeSources, SequencesAreOfferedSampleBySampleAndDropOutSo) {
+  const auto model =
+      load(R"(layer { type: 'CoSData' top: 'x' cos_data_param { batch_size: 4 top { name: 'x' transpose: true } } })" +
+           layer("y", "Dropout", "x"));
+  model->bind(Phase::train, std::vector<Field>{{"x", {5, 3}}});
+  EXPECT_EQ(model->describe(Phase::train, 4).back().outputs.at(0).shape, (Shape{5, 4, 3}));
+  const Net built = model->build(Phase::train, 4);
+  EXPECT_EQ(built.graph[built.blobs.back().tensor].shape, (Shape{4, 5, 3}));
+}
+
 TEST_F(CaffeSources, BlobsThatNoLayerReadsAreOutputs) {
   const Net built = bound(dense("a", "data", 2) + "layer { type: 'ReLU' bottom: 'a' top: 'a' }" +
                           layer("b", "TanH", "data") + "layer { type: 'Silence' bottom: 'b' bottom: 'label' }")

@@ -89,7 +89,10 @@ class LocalResponse {
       hn::Store(base, d, sums + j);
       hn::Store(factor_of(base), d, factors + j);
     });
-    if (!backward_) return for_each_element(pixels, [=](auto i, auto j) WINDLASS_LAMBDA { y[i] = x[i] * factors[j]; });
+    if (!backward_) {
+      for_each_element(pixels, [=](auto i, auto j) WINDLASS_LAMBDA { y[i] = x[i] * factors[j]; });
+      return;
+    }
 
     const float* dy = frame.at(node_.input(0));
     const float gain = 2 * lrn_.alpha * lrn_.beta;

@@ -65,7 +65,9 @@ Tops threshold(Layer& layer) {
 Tops dropout(Layer& layer) {
   if (layer.phase == Phase::test) return layer.bottoms;
   const float ratio = layer.block.child("dropout_param").real("dropout_ratio");
-  return {layer.apply(op::Dropout{ratio, layer.key}, {layer.bottoms[0], layer.assembly.net.positions})};
+  const auto arranged = [&](TensorId x) { return layer.time_major ? layer.swap_leading_axes(x) : x; };
+  return {
+      arranged(layer.apply(op::Dropout{ratio, layer.key}, {arranged(layer.bottoms[0]), layer.assembly.net.positions}))};
 }
 
 Tops eltwise(Layer& layer) {

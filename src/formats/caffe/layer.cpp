@@ -1,6 +1,7 @@
 #include "formats/caffe/layer.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 #include <utility>
 
@@ -51,6 +52,14 @@ TensorId Layer::reshape(TensorId x, const Shape& wanted) const {
 
 TensorId Layer::stop_gradient(TensorId x) const {
   return apply(op::Reshape{.shape = shape(x), .stops_gradient = true}, {x});
+}
+
+TensorId Layer::swap_leading_axes(TensorId x) const {
+  if (shape(x).size() < 2) x = rows_of(x);
+  op::Transpose swap{std::vector<int>(shape(x).size())};
+  std::iota(swap.axes.begin(), swap.axes.end(), 0);
+  std::swap(swap.axes[0], swap.axes[1]);
+  return apply(swap, {x});
 }
 
 TensorId Layer::rows_of(TensorId x) const {

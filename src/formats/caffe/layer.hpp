@@ -39,6 +39,7 @@ struct Layer {
   RandomKey key;
   std::vector<TensorId> bottoms;
   std::vector<LayerBlobs::Blob> blobs;  // those that `parameter` has handed out
+  bool time_major = false;              // the first bottom is steps x samples
   std::optional<Metric> metric;         // set by a layer whose first top is a loss or a score
 
   Graph& graph() const { return assembly.net.graph; }
@@ -48,6 +49,9 @@ struct Layer {
   /// Adds no node if x has that shape already.
   TensorId reshape(TensorId x, const Shape& wanted) const;
   TensorId stop_gradient(TensorId x) const;
+
+  /// Steps x samples from samples x steps, or back.
+  TensorId swap_leading_axes(TensorId x) const;
 
   /// x with all axes but the first joined.
   TensorId rows_of(TensorId x) const;

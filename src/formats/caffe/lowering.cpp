@@ -1,7 +1,6 @@
 #include "formats/caffe/lowering.hpp"
 
 #include <map>
-#include <numeric>
 #include <set>
 #include <utility>
 
@@ -57,7 +56,11 @@ class Assembler {
         shape.insert(shape.begin() + 1, 1);  // grey images, stored with no channel axis
       }
       x = preprocess(layer, layer.reshape(x, shape), top.transform);
-      if (top.time_major) x = steps_first(layer, x);
+      if (top.time_major) {
+        x = layer.swap_leading_axes(x);
+        from_sequences_.insert(top.name);
+        assembly_.time_major = true;
+      }
       publish(top.name, x, false);
       summary.outputs.push_back({top.name, layer.shape(x)});
     }
@@ -82,9 +85,13 @@ class Assembler {
     summaries_.push_back(std::move(summary));
   }
 
-  Lowered finish() && {
+  /// Every blob that a user can ask for has its samples first.
+  Lowered finish(const Block& net) && {
     for (const auto& name : top_names_) {
-      if (tops_.at(name) != kAbsent) assembly_.net.blobs.push_back({name, tops_.at(name), !read_tops_.contains(name)});
+      const TensorId top = tops_.at(name);
+      if (top == kAbsent) continue;
+      const TensorId blob = is_time_major(name) ? Layer{assembly_, net, name}.swap_leading_axes(top) : top;
+      assembly_.net.blobs.push_back({name, blob, !read_tops_.contains(name)});
     }
     return {std::move(assembly_.net), std::move(summaries_)};
   }
@@ -111,13 +118,10 @@ class Assembler {
     return shape;
   }
 
-  TensorId steps_first(const Layer& layer, TensorId x) {
-    assembly_.time_major = true;
-    if (layer.shape(x).size() == 1) x = layer.rows_of(x);
-    op::Transpose swap{std::vector<int>(layer.shape(x).size())};
-    std::iota(swap.axes.begin(), swap.axes.end(), 0);
-    std::swap(swap.axes[0], swap.axes[1]);
-    return layer.apply(swap, {x});
+  bool is_time_major(const std::string& top) const {
+    if (!from_sequences_.contains(top) || tops_.at(top) == kAbsent) return false;
+    const Shape& shape = assembly_.net.graph[tops_.at(top)].shape;
+    return shape.size() >= 2 && shape[1] == assembly_.batch();
   }
 
   void publish(const std::string& top, TensorId tensor, bool in_place) {
@@ -143,6 +147,7 @@ class Assembler {
         block.refuse_at("bottom", "{} is a mean over all workers' samples, so no layer can read it", bottom);
       }
       read_tops_.insert(bottom);
+      if (layer.bottoms.empty()) layer.time_major = is_time_major(bottom);
       const bool stops = found->second != kAbsent && !propagates.empty() && !propagates[layer.bottoms.size()];
       layer.bottoms.push_back(stops ? layer.stop_gradient(found->second) : found->second);
     }
@@ -168,6 +173,7 @@ class Assembler {
       }
       if (block.has("top"))
         publish(names[i], is_metric ? kAbsent : tops[i], i < bottoms.size() && bottoms[i] == names[i]);
+      if (!bottoms.empty() && from_sequences_.contains(bottoms[0])) from_sequences_.insert(names[i]);
       outputs.push_back({names[i], layer.shape(tops[i])});
     }
     return outputs;
@@ -215,6 +221,7 @@ class Assembler {
   std::map<std::string, TensorId> tops_;  // kAbsent for a metric
   std::vector<std::string> top_names_;
   std::set<std::string> read_tops_;
+  std::set<std::string> from_sequences_;  // the tops whose first bottoms lead back to time-major data
   std::map<std::string, int> metric_names_;
   std::set<std::string> weighted_layers_;
   std::set<std::string> used_parameters_;
@@ -237,7 +244,7 @@ Lowered lower(const NetDefinition& definition, std::span<const Field> fields, st
   for (const Source& source : definition.sources)
     at_place(source.data.place, [&] { assembler.add_source(source, definition.net); });
   for (const Block& layer : definition.layers) at_place(layer.place(), [&] { assembler.add_layer(layer); });
-  return std::move(assembler).finish();
+  return std::move(assembler).finish(definition.net);
 }
 
 }  // namespace windlass::caffe

@@ -19,7 +19,7 @@ class Recurrence {
       : layer_(layer), options_(layer.block.child("recurrent_param")), width_(options_.at_least(1, "num_output")) {
     if (options_.flag("expose_hidden")) options_.refuse_at("expose_hidden", "expose_hidden is not supported");
     const Shape x = layer.shape(layer.bottoms[0]);
-    if (!layer.assembly.time_major || x.size() < 2 || x[1] != batch()) {
+    if (!layer.time_major) {
       refuse("the input {} must be steps x samples, as a CoSData top with `transpose: true` is", to_string(x));
     }
     steps_ = x[0];

@@ -24,7 +24,7 @@ Tops concat(Layer& layer) {
 Tops slice(Layer& layer) {
   const Block options = layer.block.child("slice_param");
   const char* field = axis_field(options, "slice_dim");
-  const int axis = layer.assembly.time_major ? layer.axis(options, field) : layer.sample_axis(options, field);
+  const int axis = layer.time_major ? layer.axis(options, field) : layer.sample_axis(options, field);
   const auto extent = layer.shape(layer.bottoms[0])[axis];
   const int parts = layer.block.count("top");
   Shape ends = options.all<std::int64_t>("slice_point");

@@ -143,6 +143,9 @@ Source data_layer(const Block& layer, Phase phase) {
   type.read(layer, options, source);
   source.data.place = layer.place();
   source.data.path = locate(options.text("source"), layer.file());
+  if (source.data.unreadable.empty() && source.data.path.starts_with("hdfs:")) {
+    source.data.unreadable = "hdfs: sources are not read; copy the data with `hdfs dfs -get`, and give --data";
+  }
   source.data.batch = options.at_least(1, "batch_size");
   return source;
 }
