@@ -152,6 +152,7 @@ INSTANTIATE_TEST_SUITE_P(Parity, CaffeTraining,
                                                                {"regions", "regions"},
                                                                {"losses", "losses"},
                                                                {"recurrent", "recurrent"},
+                                                               {"images", "images"},
                                                                {"v1", "v1"}}),
                          name_of);
 
@@ -193,6 +194,7 @@ INSTANTIATE_TEST_SUITE_P(Parity, CaffeScores,
                                                                {"regions", "regions"},
                                                                {"losses", "losses"},
                                                                {"recurrent", "recurrent"},
+                                                               {"images", "images"},
                                                                {"v1", "v1"}}),
                          name_of);
 

@@ -20,6 +20,7 @@ import h5py
 import numpy as np
 from caffe.proto import caffe_pb2
 from google.protobuf import text_format
+from PIL import Image
 
 HERE = Path("tests/formats/parity")
 EXPECTED = HERE / "expected"
@@ -84,6 +85,13 @@ def write_records(random):
     run_tool("compute_image_mean", EXPECTED / "records", EXPECTED / "mean.binaryproto")
 
 
+def write_images(random):
+    (EXPECTED / "images").mkdir()
+    for i in range(4):
+        Image.fromarray(random.randint(256, size=(7, 6, 3), dtype="u1")).save(EXPECTED / f"images/{i}.png")
+    (EXPECTED / "images/list.txt").write_text("".join(f"{i % 4}.png {random.randint(4)}\n" for i in range(SAMPLES)))
+
+
 def write_initial_weights(net_file, path, random):
     net = caffe.Net(net_file, caffe.TRAIN)
     for layer in net.layers:
@@ -112,6 +120,7 @@ def write_expected(scratch):
     EXPECTED.mkdir()
     write_samples(np.random.RandomState(1))
     write_records(np.random.RandomState(2))
+    write_images(np.random.RandomState(4))
     scores = {}
     for solver_file in sorted((HERE / "solvers").iterdir()):
         settings = text_format.Parse(solver_file.read_text(), caffe_pb2.SolverParameter())
