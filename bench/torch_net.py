@@ -53,6 +53,10 @@ def modules_for(layer: Message) -> list[nn.Module]:
         case "ReLU":
             slope = float(layer.child("relu_param").get("negative_slope", "0"))
             return [nn.LeakyReLU(slope) if slope else nn.ReLU()]
+        case "LRN" if layer.child("lrn_param").get("norm_region") != "WITHIN_CHANNEL":
+            settings = layer.child("lrn_param")
+            alpha, beta, k = (float(settings.get(*field)) for field in (("alpha", "1"), ("beta", "0.75"), ("k", "1")))
+            return [nn.LocalResponseNorm(int(settings.get("local_size", "5")), alpha, beta, k)]
         case "Dropout":
             return [nn.Dropout(float(layer.child("dropout_param").get("dropout_ratio", "0.5")))]
         case "Sigmoid":
@@ -65,7 +69,8 @@ def modules_for(layer: Message) -> list[nn.Module]:
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape = shape
         self.graph = fx.Graph()
         self.modules: dict[str, nn.Module] = {}
         self.blobs: dict[str, fx.Node] = {}
@@ -81,7 +86,8 @@ class Builder:
     def add(self, layer: Message) -> None:
         kind, tops = layer.get("type"), layer.all("top")
         inputs = [self.blobs.get(name) for name in layer.all("bottom")]  # None for the labels
-        if kind == "Data" and not layer.child("transform_param").all("crop_size"):
+        crop = layer.child("transform_param").all("crop_size")
+        if kind == "Data" and all(self.shape[1:] == (int(side), int(side)) for side in crop):
             self.blobs[tops[0]] = self.graph.placeholder("x")
         elif kind == "SoftmaxWithLoss":
             self.scores.append(inputs[0])
@@ -127,7 +133,7 @@ class Builder:
 
 def build(net: Path, shape: tuple[int, ...]) -> nn.Module:
     """A model from a batch of images to [batch, classes] scores."""
-    builder = Builder()
+    builder = Builder(shape)
     for layer in prototxt.training_layers(net):
         builder.add(layer)
     if len(builder.scores) != 1:
