@@ -32,7 +32,8 @@ bool has_hdf5_signature(std::string_view bytes) {
 std::optional<DataFormat> format_of(const std::string& path) {
   if (storage::is_folder(path)) {
     if (storage::exists(storage::join(path, "data.mdb"))) return DataFormat::lmdb;
-    if (storage::exists(storage::join(path, "CURRENT"))) refuse("{}: LevelDB is not supported; use LMDB", path);
+    if (storage::exists(storage::join(path, "CURRENT")))
+      refuse("{}: LevelDB is not supported; copy its keys and values into an LMDB", path);
     return DataFormat::images;
   }
   if (images::has_image_extension(path)) return DataFormat::images;
