@@ -19,3 +19,6 @@ target_link_libraries(bench_parse_text PRIVATE windlass_text)
 
 add_executable(bench_input input.cpp)
 target_link_libraries(bench_input PRIVATE windlass_data)
+
+add_executable(bench_checkpoint checkpoint.cpp)
+target_link_libraries(bench_checkpoint PRIVATE windlass_train)

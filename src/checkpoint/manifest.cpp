@@ -84,7 +84,7 @@ RunPosition position_of(const Json& json) {
 }
 
 // The checksum comes last and covers all bytes before its key, so that checking it needs no parser.
-constexpr std::string_view kSealKey = ",\"xxh3\":\"";
+constexpr std::string_view kSealKey = R"(,"xxh3":")";
 
 std::string sealed(const Json& json) {
   std::string text = text_of(json, kOneLine);

@@ -25,8 +25,22 @@ constexpr auto kMostDelayOfReceipts = 2min;
 // A job that is failing still publishes a checkpoint that is nearly there.
 constexpr auto kGraceAfterFailure = 1s;
 
-/// Ends the publisher without a word: whoever caused it has spoken.
-struct Abandoned {};
+/// Ends the publisher without a word, since usually a rank that failed has spoken.
+struct Abandoned : std::exception {};
+
+std::optional<Failure> attempt(std::int64_t step, const std::function<void()>& work) {
+  try {
+    work();
+    return std::nullopt;
+  } catch (const Abandoned&) {
+    return Failure{};
+  } catch (const NotFinite& fault) {
+    throw NotFinite(fmt::format("{} after step {}, which was not saved", fault.what(), step));
+  } catch (const std::exception& error) {
+    warn(fmt::format("step {} has no checkpoint: {}", step, error.what()));
+    return Failure{.message = error.what()};
+  }
+}
 
 }  // namespace
 
@@ -35,7 +49,8 @@ Checkpointer::Checkpointer(Setup setup) : setup_(std::move(setup)), saved_step_(
   std::array<double, 2> sums{static_cast<double>(own_bytes),
                              setup_.folder ? setup_.first_after_seconds.value_or(-1) : 0};
   everyone().sum(sums, "the size of a checkpoint");
-  const auto [bytes, first_after_seconds] = sums;
+  const double bytes = sums[0];
+  const double first_after_seconds = sums[1];
   fail_together(everyone(), [&] {
     if (setup_.folder) require_room(bytes);
   });
@@ -149,20 +164,6 @@ void Checkpointer::begin(const Order& order, RunPosition position, bool snapshot
   });
 }
 
-std::optional<Failure> Checkpointer::attempt(std::int64_t step, const std::function<void()>& work) const {
-  try {
-    work();
-    return std::nullopt;
-  } catch (const Abandoned&) {
-    return Failure{.message = "the parts of other ranks did not appear in " + storage::public_name(setup_.location)};
-  } catch (const NotFinite& fault) {
-    throw NotFinite(fmt::format("{} after step {}, which was not saved", fault.what(), step));
-  } catch (const std::exception& error) {
-    warn(fmt::format("step {} has no checkpoint: {}", step, error.what()));
-    return Failure{.message = error.what()};
-  }
-}
-
 std::optional<Failure> Checkpointer::settle() {
   if (!pending_step_) return std::nullopt;
   const std::int64_t step = *std::exchange(pending_step_, std::nullopt);
@@ -176,6 +177,10 @@ std::optional<Failure> Checkpointer::settle() {
     give_up_at_ = Clock::now() + (failure ? 0min : kMostDelayOfReceipts);
     const auto unpublished = publisher_.get();
     if (!failure) failure = unpublished;
+    if (failure && failure->message.empty()) {
+      failure =
+          attempt(step, [] { throw std::runtime_error("the other hosts' parts do not show in the run's folder"); });
+    }
     if (failure) {
       setup_.folder->lease().confirm();
       failure_of([&] { remove_checkpoint(checkpoint_folder(setup_.location, step)); });
@@ -191,7 +196,7 @@ void Checkpointer::publish_when_complete(Manifest manifest, const std::vector<in
   const std::int64_t step = manifest.position.step;
   const std::string folder = checkpoint_folder(setup_.location, step);
   while (!all_handed_in(folder, owners)) {
-    if (Clock::now() > give_up_at_.load()) throw Abandoned{};  // NOLINT(bugprone-std-exception-baseclass)
+    if (Clock::now() > give_up_at_.load()) throw Abandoned();
     std::this_thread::sleep_for(std::chrono::duration<double>(std::clamp(watch.seconds() / 8, 1e-3, 0.5)));
   }
   manifest.files = read_receipts(folder, owners);

@@ -78,7 +78,6 @@ class Checkpointer {
   Order meet(Order order);
   void begin(const Order& order, RunPosition position, bool snapshot);
   std::optional<Failure> settle();
-  std::optional<Failure> attempt(std::int64_t step, const std::function<void()>& work) const;
   void publish_when_complete(Manifest manifest, const std::vector<int>& owners, bool snapshot);
   void remove_others_than_kept(std::int64_t newest);
 

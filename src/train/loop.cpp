@@ -107,7 +107,9 @@ class Loop : LoopParts {
     Call call = Call::none;
     exchange.rest_at(stop_);
     while (done_ < stop_) {
-      if (lookout_ && done_ >= lookout_->next_meeting() && (call = std::max(call, meet())) != Call::none) {
+      const bool meets = lookout_ && done_ >= lookout_->next_meeting();
+      if (meets) call = std::max(call, meet());
+      if (meets && call != Call::none) {
         const std::int64_t to_push = round - (done_ - start) % round;
         const bool cut_short = call != Call::save && to_push > lookout_->steps_in(kSecondsForRound);
         stop_ = std::min(stop_, done_ + (cut_short ? 1 : to_push));
