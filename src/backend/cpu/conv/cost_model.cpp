@@ -54,7 +54,7 @@ double winograd_cycles(const Convolution& conv, int tile) {
   if (conv.stride != Pair{1, 1}) {
     if (conv.groups() > 1 || conv.stride.y > conv.kernel.y || conv.stride.x > conv.kernel.x) return INFINITY;
     const Convolution blocked = without_stride(conv);
-    const double copies = (conv.x != kAbsent ? 1 : 0) + (conv.dx != kAbsent ? 2 : 0);
+    const double copies = (conv.x != kAbsent ? 1 : 0) + (conv.dx != kAbsent ? 8 : 0);  // cycles a float
     return winograd_cycles(blocked, tile) +
            copies * static_cast<double>(conv.batch * blocked.in.size() + 2 * blocked.weights());
   }
