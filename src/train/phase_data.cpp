@@ -3,9 +3,11 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/fail.hpp"
 #include "data/images/image_dataset.hpp"
+#include "data/images/image_list.hpp"
 #include "storage/storage.hpp"
 
 namespace windlass {
@@ -45,7 +47,6 @@ std::vector<DataSource> sources_to_open(const std::vector<NetSource>& wanted, Ph
         .images = with_steps_of(source, sources.empty() ? option.images : ImageOptions{.root = option.images.root}),
         .net = {{steps.crop, steps.crop}, steps.mean_image, steps.channels}});
     if (!source.declared.empty()) opened.net.declared = source.declared.front().shape;
-    if (phase == Phase::test && opened.images.classes.empty()) opened.images.classes = classes_of(option.training);
     if (phase == Phase::train) opened.augmentation = RandomKey{option.seed}.fork("images");
   }
   return sources;
@@ -63,6 +64,33 @@ PhaseData open(const std::vector<NetSource>& wanted, const std::vector<DataSourc
   }
 }
 
+/// Makes a test source's class folders take the numbers that they have in training. Refuses an LMDB that was converted
+/// with other numbers.
+void align_classes(DataSource& source, const Model& model, const DataOption& option) {
+  std::string own;
+  std::string& trained = source.images.classes;
+  try {
+    own = classes_of(source.locations);
+    if (!own.empty() && trained.empty()) {
+      trained =
+          classes_of(option.training.empty() ? std::vector{model.sources(Phase::train).front().path} : option.training);
+    }
+  } catch (const InputError&) {
+    return;  // the net's source for training need not be readable, and the test source's fault is told on opening it
+  }
+  if (own.empty() || trained.empty() || own == source.locations.front()) return;
+  const auto ours = images::class_names(own);
+  const auto theirs = images::class_names(trained);
+  std::map<std::string_view, std::size_t> labels;
+  for (const std::string& name : theirs) labels.emplace(name, labels.size());
+  for (std::size_t label = 0; label < ours.size(); ++label) {
+    if (const auto known = labels.find(ours[label]); known == labels.end() || known->second == label) continue;
+    refuse("{}: numbers the class {:?} otherwise than {}; convert the images again with --classes {}",
+           storage::public_name(source.locations.front()), ours[label], storage::public_name(trained),
+           storage::public_name(trained));
+  }
+}
+
 }  // namespace
 
 std::string classes_of(const std::vector<std::string>& training) {
@@ -74,7 +102,9 @@ std::string classes_of(const std::vector<std::string>& training) {
 
 PhaseData open_and_bind(Model& model, Phase phase, const DataOption& option, HostGroup& host) {
   const auto wanted = model.sources(phase);
-  PhaseData data = open(wanted, sources_to_open(wanted, phase, option), option, host);
+  auto sources = sources_to_open(wanted, phase, option);
+  if (phase == Phase::test) align_classes(sources.front(), model, option);
+  PhaseData data = open(wanted, sources, option, host);
   model.bind(phase, data.samples->fields());
   return data;
 }
@@ -82,6 +112,7 @@ PhaseData open_and_bind(Model& model, Phase phase, const DataOption& option, Hos
 PredictionData open_for_prediction(Model& model, const DataOption& option, HostGroup& host) {
   const auto wanted = model.sources(Phase::test);
   auto sources = sources_to_open(wanted, Phase::test, option);
+  align_classes(sources.front(), model, option);
   std::size_t net_fields = 0;
   for (const DataSource& source : sources) net_fields += source.fields.size();
   if (auto& names = sources.back().fields; sources.size() == 1) {

@@ -98,6 +98,7 @@ TEST_F(ImageFiles, ABadLineIsNamed) {
   EXPECT_THAT(after_good("cat/gone.png 1"), HasSubstr("list.txt:3: \"cat/gone.png\" is not in " + set));
   EXPECT_THAT(after_good("cat/a 1.png cat"), HasSubstr(":3: the label \"cat\" is not a whole number"));
   EXPECT_THAT(after_good("cat/a 1.png 0.5"), HasSubstr(":3: the label \"0.5\""));
+  EXPECT_THAT(after_good("cat/a 1.png;1.000"), HasSubstr("could be 1 or 1000"));
   EXPECT_THAT(after_good("cat/a 1.png 1 2"), HasSubstr(":3: expected an image's name and a label"));
   EXPECT_THAT(after_good("cat/a 1.png"), HasSubstr(":3: has no label"));
   EXPECT_THAT(after_good(std::string(5000, 'x') + ".png 1"), HasSubstr(":3: \"xxx"));

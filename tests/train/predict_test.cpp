@@ -220,6 +220,9 @@ TEST_F(Images, TrainingOnRandomCropsGivesOneModelOnAnyLayoutFromFilesOrRecords) 
   // The one class of the validation folder keeps the number that it has in training.
   EXPECT_EQ(summary("alone")["validation"]["accuracy"], 1);
   EXPECT_EQ(summary("three")["validation"]["accuracy"], 1);
+  EXPECT_THAT(succeed(1, "test three"), HasSubstr("accuracy: 1 (1 of 1)"));
+  succeed(1, "convert val --out val_lmdb");
+  expect_failure(windlass(1, "test alone --data val_lmdb"), 2, "val_lmdb: numbers the class \"c2\" otherwise than");
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ constexpr auto kPlaces = [] {
 HuffmanTable::HuffmanTable(std::span<const std::uint8_t, 16> counts, const std::uint8_t* values) {
   std::uint32_t start = 0;
   for (unsigned length = 1; length <= counts.size(); ++length) {
-    for (int i = 0; i < counts[length - 1]; ++i, ++values) {
+    for (unsigned i = 0; i < counts[length - 1]; ++i, ++values) {
       const unsigned zeros = *values >> 4U;
       const unsigned size = *values & 15U;
       const bool ends_block = size == 0 && zeros < 15;

@@ -174,6 +174,9 @@ void visit_image_list(const std::string& list, const std::string& root, bool may
     if (!label && !line.label.empty()) {
       fail(fmt::format("the label {:?} is not a whole number below 2^24", line.label.substr(0, kQuotedBytes)));
     }
+    if (label.value_or(0) != 0 && line.label.ends_with(".000")) {
+      fail(fmt::format("the label {:?} could be {} or {}000; write it without a point", line.label, *label, *label));
+    }
     if (labelled.value_or(label.has_value()) != label.has_value()) {
       fail(label ? "has a label, but the lines before it have none" : "has no label, but the lines before it have");
     }

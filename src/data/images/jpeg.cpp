@@ -107,7 +107,7 @@ class QuickScan {
   }
 
  private:
-  /// The start of jpegint.h's jpeg_entropy_decoder, which is not installed, and has been so since libjpeg 6.
+  /// How jpeg_entropy_decoder has begun since libjpeg 6. Its header, jpegint.h, is seldom installed.
   struct EntropyDecoder {
     void (*start_pass)(j_decompress_ptr);
     boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);

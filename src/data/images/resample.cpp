@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <type_traits>
 
 #include "base/portable.hpp"
 
@@ -74,7 +75,7 @@ void sum_rows(const std::uint8_t* from, std::int64_t row_bytes, const float* HWY
 
 template <int kCount, typename Pixel>
 void sum_columns(const float* HWY_RESTRICT from, const Taps& columns, float* HWY_RESTRICT to) {
-  constexpr std::int64_t kValues = sizeof(Pixel) / sizeof(float);
+  constexpr std::int64_t kValues = std::is_same_v<Pixel, float> ? 1 : 4;
   const int count = kCount > 0 ? kCount : columns.count;
   const float* weights = columns.weights.data();
   const std::int32_t left = columns.firsts.front();
@@ -145,8 +146,7 @@ Taps::Taps(const Axis& axis, bool averages, int reduction) {
   weights.reserve(axis.filled.size() * count);
   for (auto i = axis.filled.begin; i < axis.filled.end; ++i) {
     const double centre = start + (static_cast<double>(i) + 0.5) * step;
-    // Where this is negative, truncating it gives what flooring would, once clamped.
-    const auto first = std::clamp(static_cast<std::int64_t>(centre - radius + 0.5), source.begin, source.end - count);
+    const auto first = std::clamp<std::int64_t>(std::llround(centre - radius), source.begin, source.end - count);
     firsts.push_back(static_cast<std::int32_t>(first));
     float total = 0;
     for (auto pixel = first; pixel < first + count; ++pixel) {
