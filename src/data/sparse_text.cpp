@@ -1,10 +1,34 @@
 #include "data/sparse_text.hpp"
 
+#include <algorithm>
+#include <array>
+#include <future>
+
 #include "base/fail.hpp"
 #include "data/host_sharing.hpp"
 #include "data/row_parser.hpp"
 
 namespace windlass {
+namespace {
+
+/// Where each row starts. Most of the work is mapping the files' pages, which a few threads share.
+std::vector<std::int64_t> find_rows(const TextFiles& files) {
+  const std::int64_t parts = std::clamp<std::int64_t>(files.bytes() >> 24U, 1, 4);
+  const auto scan = [&](std::int64_t part) {
+    std::vector<std::int64_t> starts;
+    files.for_each_line(even_part(files.bytes(), parts, part), [&](std::string_view line, std::int64_t start) {
+      if (holds_row(line)) starts.push_back(start);
+    });
+    return starts;
+  };
+  std::vector<std::future<std::vector<std::int64_t>>> later;
+  for (std::int64_t part = 1; part < parts; ++part) later.push_back(std::async(std::launch::async, scan, part));
+  std::vector<std::int64_t> starts = scan(0);
+  for (auto& part : later) std::ranges::copy(part.get(), std::back_inserter(starts));
+  return starts;
+}
+
+}  // namespace
 
 RowReader::RowReader(const TextFiles& files, RowFormat format) : files_(files), format_(format) {
   constexpr std::size_t kRowsToTellBy = 200;
@@ -48,28 +72,31 @@ void RowReader::read(std::string_view line, std::int64_t start, SparseRows& into
 SparseText::SparseText(const std::vector<std::string>& locations, RowFormat format, HostGroup& host)
     : files_(locations, host), reader_(files_, format) {
   std::vector<std::int64_t> starts;
-  host.once([&] {
-    files_.for_each_line({0, files_.bytes()}, [&](std::string_view line, std::int64_t start) {
-      if (holds_row(line)) starts.push_back(start);
-    });
-  });
+  host.once([&] { starts = find_rows(files_); });
   starts_ = share_from_first(host, starts);
 }
 
 Blocking SparseText::blocking() const { return choose_blocking(size(), files_.bytes() / size(), 0); }
 
-// Shuffled rows miss every cache, first for where they start and then for their text.
+// Shuffled rows miss every cache: for where they start, for their page's address and for their text. Each of these is
+// fetched for many rows in one tight loop, so that the misses overlap.
 void SparseText::read(std::span<const std::int64_t> rows, SparseRows& into) const {
-  constexpr std::size_t kAhead = 4;
+  constexpr std::size_t kGroup = 64;
+  constexpr std::size_t kAhead = 2;
   constexpr std::size_t kCacheLine = 64;
   const std::size_t usual_bytes = std::min<std::size_t>(files_.bytes() / size() + kCacheLine, 16 * kCacheLine);
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    if (i + 2 * kAhead < rows.size()) __builtin_prefetch(&starts_[rows[i + 2 * kAhead]]);
-    if (i + kAhead < rows.size()) {
-      const auto text = files_.from(starts_[rows[i + kAhead]]).substr(0, usual_bytes);
-      for (std::size_t at = 0; at < text.size(); at += kCacheLine) __builtin_prefetch(&text[at]);
+  std::array<std::int64_t, kGroup> starts{};
+  std::array<std::string_view, kGroup> texts;
+  for (std::size_t first = 0; first < rows.size(); first += kGroup) {
+    const std::size_t count = std::min(kGroup, rows.size() - first);
+    for (std::size_t i = 0; i < count; ++i) starts[i] = starts_[rows[first + i]];
+    for (std::size_t i = 0; i < count; ++i) texts[i] = files_.from(starts[i]).substr(0, usual_bytes);
+    for (std::size_t i = 0; i < count; ++i) __builtin_prefetch(texts[i].data());
+    for (std::size_t i = 0; i < count + kAhead; ++i) {
+      for (std::size_t at = kCacheLine; i < count && at < texts[i].size(); at += kCacheLine)
+        __builtin_prefetch(&texts[i][at]);
+      if (i >= kAhead) reader_.read(files_.line_at(starts[i - kAhead]), starts[i - kAhead], into);
     }
-    read(Range{rows[i], rows[i] + 1}, into);
   }
 }
 

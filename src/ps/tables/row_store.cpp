@@ -67,7 +67,7 @@ std::size_t copy_rows(const RowStore& store, const TableShape& shape, std::uint6
   while (copied < most && (store.next(cursor, most - copied, found), found.entries > 0)) {
     for (std::size_t i = 0; i < found.entries; ++i, copied += found.run) {
       std::iota(keys + copied, keys + copied + found.run, found.keys[i]);
-      std::memcpy(values + copied * shape.row_bytes(), found.rows[i], found.run * shape.row_bytes());
+      copy_row(values + copied * shape.row_bytes(), found.rows[i], found.run * shape.row_bytes());
     }
   }
   return copied;

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 
@@ -79,6 +80,17 @@ std::unique_ptr<RowStore> make_dense_store(const TableShape& shape, Range rows);
 
 /// Stores with different `salt` keep their rows in unrelated orders.
 std::unique_ptr<RowStore> make_sparse_store(const TableShape& shape, std::uint64_t salt);
+
+/// Spares narrow rows a call.
+inline void copy_row(void* to, const void* from, std::size_t bytes) {
+  if (bytes == 4) {
+    std::memcpy(to, from, 4);
+  } else if (bytes == 8) {
+    std::memcpy(to, from, 8);
+  } else {
+    std::memcpy(to, from, bytes);
+  }
+}
 
 /// Copies the next rows, at most `most` of them, and returns how many.
 std::size_t copy_rows(const RowStore& store, const TableShape& shape, std::uint64_t& cursor, std::size_t most,

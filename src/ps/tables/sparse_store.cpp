@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -14,9 +15,10 @@ constexpr unsigned kSegmentBits = 4;
 constexpr std::size_t kSegments = 1U << kSegmentBits;
 constexpr double kMostLoad = 0.75;
 constexpr double kGrowth = 1.4;
-constexpr std::size_t kSmallSegmentBytes = std::size_t{512} << 10U;  // these double
+constexpr std::size_t kSmallSegmentBytes = std::size_t{2} << 20U;  // these double
 constexpr std::size_t kFirstSegmentBytes = 2048;
 constexpr std::size_t kLookAhead = 16;
+constexpr std::size_t kLongestSearch = 1024;  // which chance alone never brings about
 
 // Marks a free slot. The row of this key is kept apart.
 constexpr std::uint64_t kFree = 0;
@@ -27,23 +29,31 @@ std::uint64_t key_in(const std::byte* slot) {
   return key;
 }
 
+/// Half of all searches run on into the next cache line.
+void prefetch_probe(const std::byte* home) {
+  constexpr std::uintptr_t kLineBytes = 64;
+  __builtin_prefetch(home);
+  __builtin_prefetch(std::bit_cast<const void*>(std::bit_cast<std::uintptr_t>(home) + kLineBytes));
+}
+
 /// A hash table with linear probing, whose slots hold a key and then its row.
 class Segment {
  public:
   Segment() = default;
 
-  // Each size has its own order, or keys that come in the order of a larger table would pile up in one place.
+  /// Segments of one `salt` keep their keys in one order, so growing moves them from front to back.
   Segment(std::size_t slots, std::size_t stride, std::uint64_t salt)
       : memory_(slots * stride),
         slots_(slots),
         stride_(stride),
-        multiplier_(scrambled(salt + slots) | 1U),
+        multiplier_(salt | 1U),
         room_(static_cast<std::size_t>(kMostLoad * static_cast<double>(slots))) {}
 
   std::size_t slots() const { return slots_; }
   std::byte* slot(std::size_t index) const { return memory_.as().data() + index * stride_; }
   bool full() const { return used_ == room_; }
   std::size_t used() const { return used_; }
+  std::uint64_t salt() const { return multiplier_; }
 
   std::byte* home(std::uint64_t hash) const {
     return slot(static_cast<std::size_t>((static_cast<__uint128_t>(hash * multiplier_) * slots_) >> 64U));
@@ -91,7 +101,7 @@ class Segment {
 class SparseStore final : public RowStore {
  public:
   SparseStore(const TableShape& shape, std::uint64_t salt)
-      : shape_(shape), stride_(sizeof(std::uint64_t) + shape.row_bytes()), salt_(scrambled(salt)) {}
+      : shape_(shape), stride_(sizeof(std::uint64_t) + shape.row_bytes()), salt_(scrambled(~salt)) {}
 
   std::int64_t size() const override {
     std::size_t rows = free_keys_row_.size() > 0 ? 1 : 0;
@@ -101,11 +111,11 @@ class SparseStore final : public RowStore {
 
   void find(std::span<const std::uint64_t> keys, void** rows) const override {
     with_homes(keys, [&](std::size_t i, std::size_t segment, std::byte* home) {
-      if (keys[i] == kFree) {
-        rows[i] = free_keys_row_.as().data();
+      if (keys[i] == kFree || home == nullptr) {
+        rows[i] = keys[i] == kFree ? free_keys_row_.as().data() : nullptr;
       } else {
-        std::byte* slot = home == nullptr ? nullptr : segments_[segment].probe(home, keys[i]);
-        rows[i] = slot == nullptr || key_in(slot) == kFree ? nullptr : slot + sizeof(std::uint64_t);
+        std::byte* slot = segments_[segment].probe(home, keys[i]);
+        rows[i] = key_in(slot) == kFree ? nullptr : slot + sizeof(std::uint64_t);
       }
       return true;
     });
@@ -120,8 +130,11 @@ class SparseStore final : public RowStore {
       Segment& segment = segments_[index];
       std::byte* slot = home == nullptr ? nullptr : segment.probe(home, keys[i]);
       if (slot == nullptr || key_in(slot) == kFree) {
-        if (segment.full()) {
-          grow(index);
+        // Keys pile up in one place if they come in this segment's own order, as from an earlier run's table.
+        const bool piled = slot > home && static_cast<std::size_t>(slot - home) > kLongestSearch * stride_;
+        if (segment.full() || piled) {
+          const std::uint64_t salt = home == nullptr ? salt_ : (piled ? scrambled(segment.salt()) : segment.salt());
+          rebuild(index, segment.full() ? slots_after(index) : segment.slots(), salt);
           return false;
         }
         segment.occupy(slot, keys[i]);
@@ -174,11 +187,11 @@ class SparseStore final : public RowStore {
       const auto hash = scrambled(keys[i]);
       segments[i] = hash >> (64 - kSegmentBits);
       homes[i] = segments_[segments[i]].home(hash);
-      if (i < kLookAhead) __builtin_prefetch(homes[i]);
+      if (i < kLookAhead) prefetch_probe(homes[i]);
     }
     std::fill_n(&homes[keys.size()], kLookAhead, nullptr);
     for (std::size_t i = 0; i < keys.size(); ++i) {
-      __builtin_prefetch(homes[i + kLookAhead]);
+      prefetch_probe(homes[i + kLookAhead]);
       if (!visit(i, segments[i], homes[i])) return false;
     }
     return true;
@@ -199,25 +212,20 @@ class SparseStore final : public RowStore {
     return std::lround(std::ceil(slots * (segments_[index].slots() * stride_ < kSmallSegmentBytes ? 2 : kGrowth)));
   }
 
-  void grow(std::size_t index) {
+  void rebuild(std::size_t index, std::size_t slots, std::uint64_t salt) {
     const Segment& old = segments_[index];
-    Segment larger(slots_after(index), stride_, salt_);
+    Segment rebuilt(slots, stride_, salt);
     StoredRows moving;
-    std::array<std::byte*, kBlockRows> homes;
     for (std::size_t from = 0; from < old.slots();) {
       moving.entries = 0;
-      from = old.collect(from, 4 * kLookAhead, moving);
+      from = old.collect(from, kBlockRows, moving);
       for (std::size_t i = 0; i < moving.entries; ++i) {
-        homes[i] = larger.home(scrambled(moving.keys[i]));
-        __builtin_prefetch(homes[i]);
-      }
-      for (std::size_t i = 0; i < moving.entries; ++i) {
-        std::byte* slot = larger.probe(homes[i], kFree);
-        larger.occupy(slot, moving.keys[i]);
-        std::memcpy(slot + sizeof(std::uint64_t), moving.rows[i], shape_.row_bytes());
+        std::byte* slot = rebuilt.probe(rebuilt.home(scrambled(moving.keys[i])), kFree);
+        rebuilt.occupy(slot, moving.keys[i]);
+        copy_row(slot + sizeof(std::uint64_t), moving.rows[i], shape_.row_bytes());
       }
     }
-    segments_[index] = std::move(larger);
+    segments_[index] = std::move(rebuilt);
   }
 
   TableShape shape_;

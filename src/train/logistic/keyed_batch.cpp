@@ -11,6 +11,7 @@ namespace windlass {
 namespace {
 
 constexpr std::size_t kMostFeatures = std::size_t{1} << 30U;
+constexpr std::size_t kLookAhead = 16;
 
 void check_label(float label, const SparseText& text, std::int64_t row) {
   if (label == 0 || std::abs(label) == 1) return;
@@ -40,28 +41,34 @@ void KeyedBatch::read(const SparseText& text, std::span<const std::int64_t> rows
 }
 
 // A hash table of indices into `keys_`, where 0 is free. Whether a key is new cannot be predicted, so nothing branches
-// on it: `keys_[0]` is the key that is sought, which ends the search at a free slot too.
+// on it.
 void KeyedBatch::number_keys() {
   const std::size_t features = rows_.keys.size();
   thread_local std::vector<std::uint32_t> table;
-  table.assign(std::bit_ceil(features + features / 2 + 2), 0);
+  table.assign(std::bit_ceil(2 * features + 2), 0);
   places_.resize(features);
   if (keys_.size() < features + 3) keys_.resize(features + 3);
 
   std::uint32_t* const slots = table.data();
+  std::uint32_t* const places = places_.data();
   std::uint64_t* const keys = keys_.data();
-  std::uint32_t* place = places_.data();
+  const std::uint64_t* const given = rows_.keys.data();
   const std::size_t mask = table.size() - 1;
   const int shift = std::countl_zero(mask);
+  for (std::size_t i = 0; i < features; ++i)
+    places[i] = ((given[i] ^ (given[i] >> 29U)) * 0x9e3779b97f4a7c15U) >> shift;
+
   std::uint32_t count = 2;
   keys[1] = SparseRule::kBiasKey;
-  for (const std::uint64_t key : rows_.keys) {
-    keys[0] = keys[count] = key;
-    std::size_t slot = ((key ^ (key >> 29U)) * 0x9e3779b97f4a7c15U) >> shift;
-    while (keys[slots[slot]] != key) slot = (slot + 1) & mask;
+  for (std::size_t i = 0; i < features; ++i) {
+    __builtin_prefetch(&slots[places[std::min(i + kLookAhead, features - 1)]]);
+    std::size_t slot = places[i];
+    while (std::min<std::uint64_t>(slots[slot], keys[slots[slot]] ^ given[i]) != 0) slot = (slot + 1) & mask;
     const std::uint32_t is_new = slots[slot] == 0 ? 1 : 0;
-    slots[slot] |= count & -is_new;
-    *place++ = slots[slot] - 1;
+    const std::uint32_t index = slots[slot] | (count & -is_new);
+    slots[slot] = index;
+    places[i] = index - 1;
+    keys[count] = given[i];
     count += is_new;
   }
   count_ = count;
