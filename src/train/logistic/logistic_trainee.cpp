@@ -21,7 +21,7 @@ class LogisticLearner final : public Learner {
         schedule_(Schedule::training(text_.size(), text_.blocking(), settings_.run.sharding, settings_.run.seed,
                                      settings_.run.global_batch, {workers().index(), workers().size()})) {
     if (!site.options.val.empty()) held_out_.emplace(site.options.val, site.options.format, site.cluster.host_peers());
-    workers().agree(settings_.run.fingerprint(), "the run's settings");
+    workers().agree(RandomKey{settings_.run.fingerprint()}.fork(to_string(settings_.rule)).bits, "the run's settings");
     workers().agree(settings_.sample_checksum, "the training data");
   }
 

@@ -113,7 +113,8 @@ LogisticSettings choose_logistic_settings(const TrainOptions& options, const Spa
   filled.momentum = 0;
   filled.lr = options.lr.value_or(default_rate(kind, sample));
   filled.weight_decay = options.l2.value_or(options.weight_decay.value_or(0));
-  if (!options.batch && !options.global_batch) filled.global_batch = batch;
+  if (!options.batch && !options.global_batch)
+    filled.global_batch = options.resumed ? options.resumed->global_batch : batch;
   if (!options.iters && !options.epochs) {
     const double epoch_steps = static_cast<double>(text.size()) / static_cast<double>(batch);
     filled.epochs = std::min(std::ceil(kLeastSteps / epoch_steps), kMostEpochs);
