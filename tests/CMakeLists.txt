@@ -31,6 +31,6 @@ function(windlass_test name)
 endfunction()
 add_custom_target(unit_tests)
 
-foreach(folder base optim graph backend cuda formats data cluster train checkpoints library tooling)
+foreach(folder base optim graph backend cuda formats data cluster train checkpoints library tables logistic tooling)
   add_subdirectory(${folder})
 endforeach()

@@ -1,0 +1,7 @@
+windlass_test(sparse_rule SOURCES sparse_rule_test.cpp LIBRARIES windlass_optim)
+
+add_library(windlass_test_logistic STATIC logistic_program.cpp)
+target_link_libraries(windlass_test_logistic PUBLIC windlass_test_program PRIVATE windlass_checkpoint)
+
+windlass_test(logistic SOURCES input_test.cpp training_test.cpp LIBRARIES windlass_test_logistic LABEL mpi)
+windlass_test(logistic_hosts SOURCES hosts_test.cpp LIBRARIES windlass_test_logistic LABEL cluster)
