@@ -22,3 +22,6 @@ target_link_libraries(bench_input PRIVATE windlass_data)
 
 add_executable(bench_checkpoint checkpoint.cpp)
 target_link_libraries(bench_checkpoint PRIVATE windlass_train)
+
+add_executable(bench_clicks clicks.cpp)
+target_link_libraries(bench_clicks PRIVATE windlass_base)
