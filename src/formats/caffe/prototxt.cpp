@@ -57,7 +57,10 @@ struct Document {
   }
 
   void upgrade_nets() {
-    if (auto* net = pb::DynamicCastMessage<prototxt::Net>(root.get())) return upgrade_net(*net);
+    if (auto* net = pb::DynamicCastMessage<prototxt::Net>(root.get())) {
+      upgrade_net(*net);
+      return;
+    }
     auto& solver = pb::DynamicCastMessage<prototxt::Solver>(*root);
     if (solver.has_net_param()) upgrade_net(*solver.mutable_net_param());
     if (solver.has_train_net_param()) upgrade_net(*solver.mutable_train_net_param());
