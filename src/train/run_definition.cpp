@@ -58,7 +58,7 @@ std::vector<Setting> definition_of(const RunSettings& run) {
   add("gamma", rounded(schedule.gamma));
   add("power", rounded(schedule.power));
   add("stepsize", schedule.step_size);
-  add("stepvalue", schedule.step_values);
+  if (!schedule.step_values.empty()) settings.push_back({"stepvalue", fmt::format("{}", schedule.step_values)});
   add("momentum", optimizer.momentum);
   add("momentum2", optimizer.momentum2, usual.momentum2);
   add("rms_decay", optimizer.rms_decay, usual.rms_decay);
