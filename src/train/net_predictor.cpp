@@ -143,6 +143,7 @@ class NetPredictor final : public Predictor {
 
   Program& run(const Batch& batch) {
     std::vector<const void*> feeds;
+    feeds.reserve(data_.net_fields + 1);
     for (std::size_t i = 0; i < data_.net_fields; ++i) {
       feeds.push_back(i < data_.samples->fields().size() ? batch.field(i).data() : zeros_.as().data());
     }

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "base/fail.hpp"
@@ -118,7 +117,7 @@ class ArrayFile final : public PredictionFile {
     if (piece.empty()) return;
     const auto take = [&](std::size_t bytes) { return std::exchange(piece, piece.substr(bytes)).substr(0, bytes); };
     const auto take_number = [&](auto number) {
-      std::memcpy(&number, take(sizeof number).data(), sizeof number);
+      take(sizeof number).copy(reinterpret_cast<char*>(&number), sizeof number);
       return number;
     };
     const auto rows = take_number(std::int64_t{});
