@@ -17,8 +17,10 @@ foreach(folder base optim graph backend formats storage data checkpoint cluster 
 endforeach()
 add_subdirectory(apps)
 
-set_target_properties(windlass PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS windlass)
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(apps/examples)
+  include(cmake/Install.cmake)
+endif()
 
 if(WINDLASS_BUILD_TESTS)
   enable_testing()

@@ -23,6 +23,8 @@ void Cluster::set_timeout(std::chrono::duration<double> timeout) {
   runtime_->set_timeout(timeout);
 }
 
+std::chrono::duration<double> Cluster::timeout() const { return runtime_->timeout(); }
+
 void Cluster::assign_roles(int servers) {
   everyone_.agree(servers, "--servers");
   if (servers == layout().count(Role::server)) return;

@@ -22,6 +22,7 @@ class Cluster {
 
   /// How long any one wait may last before the job ends with a message that names the ranks at fault.
   void set_timeout(std::chrono::duration<double> timeout);
+  std::chrono::duration<double> timeout() const;
 
   /// Collective. Makes the first `servers` ranks servers; until then all are workers. Refuses a count that leaves no
   /// worker or that differs between ranks. A change makes earlier results of `peers` and `host_peers` invalid.

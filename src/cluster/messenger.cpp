@@ -144,7 +144,7 @@ void Messenger::keep_the_beat() {
 
 // Rank 0 passes signs of life on, so that their number grows with the ranks and not with their square.
 void Messenger::send_pulses() {
-  if (activity_.wants_stop() && !std::exchange(told_stop_, true)) send(Kind::stop, activity_.stop_listener);
+  if (activity_.wants_stop() && !told_stop_.exchange(true)) send(Kind::stop, activity_.stop_listener);
   const auto now = Clock::now();
   const Seconds interval = activity_.timeout.load() / 8;
   const bool lively = (activity_.works_patiently() && !is_stuck_) || activity_.advances != advances_told_;

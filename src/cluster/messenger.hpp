@@ -69,6 +69,9 @@ class Messenger {
 
   bool heard_stop() const { return heard_stop_; }
 
+  /// For a job that trains again after a run has stopped.
+  void forget_stop() { heard_stop_ = told_stop_ = false; }
+
   /// Each rank's thread sends heartbeats to the next rank, in a ring. This is the rank that ours listens to.
   int neighbour() const { return (mpi_.rank() + mpi_.size() - 1) % mpi_.size(); }
 
@@ -111,7 +114,7 @@ class Messenger {
   std::atomic<std::uint64_t> pulses_ = 0;
   std::uint64_t advances_told_ = 0;
   bool pulse_owed_ = false;
-  bool told_stop_ = false;
+  std::atomic<bool> told_stop_ = false;
   std::atomic<bool> heard_stop_ = false;
   bool heard_a_beat_ = false;
   std::atomic<Seconds> silence_{};

@@ -284,7 +284,10 @@ void Runtime::report(const std::string& message) const {
 
 void Runtime::abort_job(int status, const std::function<std::string()>& message) {
   if (aborting_.exchange(true) || !messenger_->claim_the_report()) {
-    std::this_thread::sleep_for(15s);  // whoever reports ends us long before
+    // Whoever reports may call the roll, and then ends us.
+    for (const auto start = Clock::now(); Clock::now() - start < 15s; messenger_->stand_in()) {
+      std::this_thread::sleep_for(5ms);
+    }
   }
   report(fmt::format("{}: {}", to_string(self()), message()));
   mpi_->try_call("MPI_Abort", [&] { return MPI_Abort(mpi_->world(), status); });

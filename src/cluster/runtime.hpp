@@ -38,6 +38,7 @@ class Runtime {
   Messenger& messenger() { return *messenger_; }
 
   void set_timeout(Seconds timeout);
+  Seconds timeout() const { return activity_.timeout; }
 
   /// Holds a resource until the job ends, when all are released, the newest first. Releasing windows and communicators
   /// is collective, so it must not depend on how each rank happens to unwind.
@@ -68,6 +69,7 @@ class Runtime {
   void meet(std::string_view what);
 
   void relay_stop(const std::atomic<bool>* flag, int listener) {
+    if (messenger_) messenger_->forget_stop();
     activity_.stop_listener = listener;
     activity_.stop_flag = flag;
   }

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <limits>
 #include <map>
+#include <string>
 #include <vector>
 
 #include "base/fail.hpp"
@@ -32,7 +33,9 @@ struct Digits {
     constexpr std::uint64_t kEach = 0x0101010101010101;
     std::memcpy(&value, text, sizeof value);
     value ^= kEach * '0';
-    count = std::countr_zero(((value + kEach * 0x76) | value) & (kEach * 0x80)) / 8;
+    // The lowest bit of each byte that is no digit. The top bit stands for a ninth, without a branch.
+    const std::uint64_t others = (((value + kEach * 0x76) | value) >> 7U & kEach) | std::uint64_t{1} << 63U;
+    count = static_cast<unsigned>(std::countr_zero(others) + 1) / 8;
     value = value << (32 - 4 * count) << (32 - 4 * count);
     value = (value * 10 + (value >> 8U)) & 0x00ff00ff00ff00ff;
     value = (value * 100 + (value >> 16U)) & 0x0000ffff0000ffff;
@@ -49,33 +52,43 @@ struct Digits {
   refuse("{:?}{} {}{}", word.substr(0, kMostShown), word.size() > kMostShown ? "..." : "", fault, hint);
 }
 
-/// Goes through the words of a line, up to any comment.
+constexpr std::array<std::uint64_t, 9> kTens{1, 10, 100, 1000, 10'000, 100'000, 1'000'000, 10'000'000, 100'000'000};
+
+/// Goes through the words of a line, up to any comment. It works on a copy that ends in a long comment, and so may
+/// look ahead without checking. A thread has one such copy.
 class Words {
  public:
-  explicit Words(std::string_view line) : at_(line.data()), end_(line.data() + line.size()) {}
+  explicit Words(std::string_view line) {
+    thread_local std::string copy;
+    copy.assign(line).append(" ################");
+    at_ = copy.data();
+    end_ = at_ + line.size();
+  }
 
   /// Moves to the start of the next word, if there is one.
-  bool next() {
-    while (at_ != end_ && is_blank(*at_)) ++at_;
+  [[gnu::always_inline]] bool next() {
+    if (is_digit(*at_)) [[likely]] {
+      word_ = at_;
+      return true;
+    }
+    while (is_blank(*at_)) ++at_;
     word_ = at_;
-    return at_ != end_ && *at_ != '#';
+    return *at_ != '#';
   }
 
   std::string_view peek() const { return {at_, std::find_if(at_, end_, ends_word)}; }
+  bool starts_with(std::string_view start) { return next() && std::memcmp(at_, start.data(), start.size()) == 0; }
   void skip() { at_ += peek().size(); }
 
   [[gnu::always_inline]] std::uint64_t index() {
-    constexpr std::array<std::uint64_t, 9> kTens{1, 10, 100, 1000, 10'000, 100'000, 1'000'000, 10'000'000, 100'000'000};
-    if (end_ - at_ >= 16) {
-      const Digits first(at_);
-      if (first.count > 0 && !is_digit(at_[first.count])) {
-        at_ += first.count;
-        return first.value;
-      }
-      if (const Digits second(at_ + 8); first.count > 0 && second.count < 8) {
-        at_ += 8 + second.count;
-        return first.value * kTens[second.count] + second.value;
-      }
+    const Digits first(at_);
+    if (first.count > 0 && !is_digit(at_[first.count])) [[likely]] {
+      at_ += first.count;
+      return first.value;
+    }
+    if (const Digits second(at_ + 8); first.count > 0 && second.count < 8) {
+      at_ += 8 + second.count;
+      return first.value * kTens[second.count] + second.value;
     }
     std::uint64_t index = 0;
     const auto [after, error] = std::from_chars(at_, end_, index);
@@ -84,77 +97,98 @@ class Words {
     return index;
   }
 
-  void colon() {
-    if (at_ == end_ || *at_ != ':') refuse_word(word_, end_, "is not index:value, as LIBSVM text has it");
-    ++at_;
+  void end_of_index() {
+    if (!ends_word(*at_)) refuse_word(word_, end_, "is not an index alone, as dummy text has it");
+    if (*at_ == ' ') ++at_;
   }
 
-  void end_of_index() const {
-    if (!at_end_of_word(at_)) refuse_word(word_, end_, "is not an index alone, as dummy text has it");
+  /// Takes the rest of a word, from its colon on.
+  [[gnu::always_inline]] float value() {
+    if (std::memcmp(at_, ":1 ", 3) == 0) {
+      at_ += 3;
+      return 1;
+    }
+    if (*at_++ != ':') refuse_word(word_, end_, "is not index:value, as LIBSVM text has it");
+    return number("has no finite number for its value");
   }
 
-  /// Takes the rest of the word.
+  /// Takes the rest of a word.
   [[gnu::always_inline]] float number(std::string_view fault) {
-    if (end_ - at_ >= 2 && is_digit(at_[0]) && at_[1] == ' ') {
-      at_ += 2;
-      return static_cast<float>(at_[-2] - '0');
+    // Up to seven digits are exact in a float, as is a small power of ten, so their quotient is rounded correctly.
+    const Digits whole(at_);
+    const char* after = at_ + whole.count;
+    after += *after == '.' ? 1 : 0;
+    const Digits fraction(after);
+    after += fraction.count;
+    if (whole.count > 0 && whole.count + fraction.count < 8 && *after == ' ') {
+      at_ = after + 1;
+      const auto scale = static_cast<int>(kTens[fraction.count]);
+      return static_cast<float>(static_cast<int>(whole.value * scale + fraction.value)) / static_cast<float>(scale);
     }
-    constexpr auto kFormat = fast_float::chars_format::general | fast_float::chars_format::allow_leading_plus;
-    float value = 0;
-    // One that is out of range becomes zero or infinite.
-    const auto [after, error] = fast_float::from_chars(at_, end_, value, kFormat);
-    if (error == std::errc::invalid_argument || !at_end_of_word(after) || !std::isfinite(value)) {
-      refuse_word(word_, end_, fault);
-    }
-    at_ = after;
+    const auto [value, rest] = any_number(at_, end_);
+    if (!ends_word(*rest) || !std::isfinite(value)) refuse_word(word_, end_, fault);
+    at_ = rest;
     return value;
   }
 
  private:
-  bool at_end_of_word(const char* at) const { return at == end_ || ends_word(*at); }
+  /// NaN if there is none. One that is out of range becomes zero or infinite.
+  [[gnu::noinline]] static std::pair<float, const char*> any_number(const char* start, const char* end) {
+    constexpr auto kFormat = fast_float::chars_format::general | fast_float::chars_format::allow_leading_plus;
+    float value = std::numeric_limits<float>::quiet_NaN();
+    const char* rest = fast_float::from_chars(start, end, value, kFormat).ptr;
+    return {value, rest};
+  }
 
   const char* at_;
   const char* end_;
-  const char* word_ = at_;
+  const char* word_ = nullptr;
 };
 
 bool is_pair(std::string_view word) { return std::ranges::count(word, ':') > 0; }
 
-/// Calls `feature(words, column)` for each word.
-template <typename Feature>
-std::size_t for_each_feature(Words words, const Feature& feature) {
-  std::size_t column = 0;
-  while (words.next()) feature(words, column++);
-  return column;
+/// Features gather on the stack, which spares each the vectors' bookkeeping. Returns how many words there were.
+template <RowFormat Format>
+std::size_t parse_features(Words words, SparseRows& into) {
+  std::array<std::uint64_t, 128> keys;
+  std::array<float, keys.size()> values;
+  std::size_t columns = 0;
+  while (words.next()) {
+    std::size_t count = 0;
+    do {
+      ++columns;
+      if constexpr (Format == RowFormat::libsvm) {
+        keys[count] = words.index();
+        values[count++] = words.value();
+      } else if constexpr (Format == RowFormat::dummy) {
+        keys[count] = words.index() + 1;
+        values[count++] = 1;
+        words.end_of_index();
+      } else {
+        keys[count] = columns;
+        values[count] = words.number("is not a finite number");
+        count += values[count] != 0 ? 1 : 0;
+      }
+    } while (count < keys.size() && words.next());
+    into.keys.insert(into.keys.end(), keys.begin(), keys.begin() + count);
+    into.values.insert(into.values.end(), values.begin(), values.begin() + count);
+  }
+  return columns;
 }
 
-std::size_t parse_features(Words rest, RowFormat format, SparseRows& into) {
-  const auto add = [&](std::uint64_t key, float value) {
-    into.keys.push_back(key);
-    into.values.push_back(value);
-  };
-  if (format == RowFormat::dummy) {
-    return for_each_feature(rest, [&](Words& words, std::size_t) {
-      add(words.index() + 1, 1);
-      words.end_of_index();
-    });
-  }
-  if (format == RowFormat::dense) {
-    return for_each_feature(rest, [&](Words& words, std::size_t column) {
-      if (const float value = words.number("is not a finite number"); value != 0) add(column + 1, value);
-    });
-  }
-  if (rest.next() && rest.peek().starts_with("qid:")) rest.skip();
-  return for_each_feature(rest, [&](Words& words, std::size_t) {
-    const std::uint64_t key = words.index();
-    words.colon();
-    add(key, words.number("has no finite number for its value"));
-  });
+std::size_t parse_features(Words words, RowFormat format, SparseRows& into) {
+  if (format == RowFormat::dummy) return parse_features<RowFormat::dummy>(words, into);
+  if (format == RowFormat::dense) return parse_features<RowFormat::dense>(words, into);
+  if (words.starts_with("qid:")) words.skip();
+  return parse_features<RowFormat::libsvm>(words, into);
 }
 
 }  // namespace
 
-bool holds_row(std::string_view line) { return Words(line).next(); }
+bool holds_row(std::string_view line) {
+  const auto first = std::ranges::find_if_not(line, is_blank);
+  return first != line.end() && *first != '#';
+}
 
 std::size_t parse_row(std::string_view line, RowFormat format, SparseRows& into) {
   Words words(line);

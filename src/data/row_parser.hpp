@@ -11,8 +11,8 @@ namespace windlass {
 /// False for a blank line or a comment.
 bool holds_row(std::string_view line);
 
-/// Appends the row on a line, and returns how many features it spells out, zeros of `dense` text included.
-/// Refuses a broken one, in words that lack only its place.
+/// Appends the row on a line that holds one, and returns how many features it spells out, zeros of `dense` text
+/// included. Refuses a broken one, in words that lack only its place.
 std::size_t parse_row(std::string_view line, RowFormat format, SparseRows& into);
 
 /// The format of some rows; nothing if they could be `dummy` as well as `dense`.

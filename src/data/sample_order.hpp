@@ -4,17 +4,9 @@
 
 #include "base/random.hpp"
 #include "data/blocking.hpp"
+#include "windlass/choices.hpp"
 
 namespace windlass {
-
-enum class Sharding : std::uint8_t {
-  shuffle,      // a new order each epoch; a worker takes a contiguous part of each step
-  round_robin,  // file order; worker r of W takes every W-th sample of each step, as in Caffe
-  // SystemDS's: each worker goes round and round rows of its own, in one order.
-  contiguous,  // a stretch of the file
-  random,      // a stretch of one random order
-  overlap,     // all rows, in a random order of its own
-};
 
 /// The global sample stream: epoch after epoch, each holding every sample once. It is computed, not stored, and knows
 /// nothing of workers. Stored runs depend on it: never change it.

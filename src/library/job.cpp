@@ -1,8 +1,8 @@
 #include "windlass/job.hpp"
 
-#include "base/fail.hpp"
 #include "cluster/cluster.hpp"
 #include "cluster/runtime.hpp"
+#include "library/calls.hpp"
 #include "ps/table_service.hpp"
 
 namespace windlass {
@@ -12,10 +12,6 @@ bool mpi_is(int (*state)(int*)) {
   int flag = 0;
   state(&flag);
   return flag != 0;
-}
-
-void require_worker(const Job& job, std::string_view call) {
-  if (!job.is_worker()) refuse("{} is for workers only: test Job::is_worker first", call);
 }
 
 int refuse_to_start(const std::string& reason) {

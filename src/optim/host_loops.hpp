@@ -23,7 +23,7 @@ inline constexpr std::int64_t kBlockFloats = 8192;
 
 /// Calls `body(block)` for each kBlockFloats of `range`, without denormals, on all threads if that is worth it.
 template <typename Body>
-void for_each_block(Range range, const Body& body) {
+void for_each_block(Range range, const Body& body, bool on_one_thread = false) {
   const auto blocks = ceil_div(range.size(), kBlockFloats);
   const auto run = [&](Range share) {
     const FlushDenormals flush;
@@ -32,7 +32,7 @@ void for_each_block(Range range, const Body& body) {
       body(Range{begin, std::min(begin + kBlockFloats, range.end)});
     }
   };
-  if (blocks < 4 || omp_in_parallel() || omp_get_max_threads() == 1) {
+  if (on_one_thread || blocks < 4 || omp_in_parallel() || omp_get_max_threads() == 1) {
     run({0, blocks});
     return;
   }

@@ -21,7 +21,7 @@ WINDLASS_EACH_VECTOR_WIDTH void add_difference(std::span<float> sum, bool afresh
 LocalSolver::LocalSolver(const OptimizerSettings& settings, std::span<const Segment> segments,
                          std::int64_t weight_count, double share)
     : settings_(settings),
-      optimizer_(settings.rule, segments, {0, weight_count}),
+      optimizer_(settings.rule, segments, {0, weight_count}, settings.own_rule),
       gradients_(weight_count * sizeof(float)),
       share_(share) {}
 
@@ -33,14 +33,15 @@ void LocalSolver::step(std::int64_t step, std::span<float> weights, std::span<fl
   if (settings_.clip_norm) {
     scalars.gradient_scale *= clipping_scale(squared_norm(gradients()) / (share_ * share_), *settings_.clip_norm);
   }
-  for_each_block(optimizer_.range(), [&](Range block) {
+  const auto step_block = [&](Range block) {
     alignas(64) std::array<float, kBlockFloats> before;
     float* values = &weights[block.begin];
     const float* gradient = &gradients()[block.begin];
     std::copy_n(values, block.size(), before.begin());
-    optimizer_.apply(scalars, block, values, {&gradient, 1});
+    optimizer_.apply(scalars, block, values, {&gradient, 1}, step);
     add_difference(sum.subspan(block.begin, block.size()), afresh, static_cast<float>(share_), before.data(), values);
-  });
+  };
+  for_each_block(optimizer_.range(), step_block, settings_.own_rule != nullptr);  // a user's rule may throw
   optimizer_.require_finite(step);
 }
 

@@ -6,6 +6,7 @@
 #include "base/fail.hpp"
 #include "base/not_finite.hpp"
 #include "optim/host_loops.hpp"
+#include "optim/own_rule.hpp"
 #include "optim/schedule.hpp"
 
 namespace windlass {
@@ -95,11 +96,11 @@ std::vector<Segment> cover(std::span<const Segment> segments, Range range) {
   return covering;
 }
 
-int history_count(UpdateRule rule) {
-  return visit_rule(rule, []<typename Rule>(Rule) { return Rule::kHistories; });
-}
-
 }  // namespace
+
+int history_count(UpdateRule rule, const OwnRule* own_rule) {
+  return own_rule != nullptr ? 2 : visit_rule(rule, []<typename Rule>(Rule) { return Rule::kHistories; });
+}
 
 StepScalars step_scalars(const OptimizerSettings& settings, std::int64_t step, std::int64_t updates) {
   const bool adam = settings.rule == UpdateRule::adam;
@@ -112,12 +113,13 @@ StepScalars step_scalars(const OptimizerSettings& settings, std::int64_t step, s
           .delta = settings.delta};
 }
 
-Optimizer::Optimizer(UpdateRule rule, std::span<const Segment> segments, Range range)
+Optimizer::Optimizer(UpdateRule rule, std::span<const Segment> segments, Range range, const OwnRule* own_rule)
     : rule_(rule),
+      own_rule_(own_rule),
       range_(range),
       segments_(cover(segments, range)),
       first_history_(range.size() * sizeof(float)),
-      second_history_(history_count(rule) == 2 ? first_history_.size() : 0) {}
+      second_history_(history_count(rule, own_rule) == 2 ? first_history_.size() : 0) {}
 
 std::array<float*, 2> Optimizer::histories_from(std::int64_t offset) const {
   const auto from = [&](const Pages& pages) {
@@ -126,9 +128,14 @@ std::array<float*, 2> Optimizer::histories_from(std::int64_t offset) const {
   return {from(first_history_), from(second_history_)};
 }
 
-void Optimizer::apply(const StepScalars& scalars, Range part, float* weights, GradientSources gradients) {
+void Optimizer::apply(const StepScalars& scalars, Range part, float* weights, GradientSources gradients,
+                      std::int64_t step) {
   if (part.empty()) return;
   expect(overlap(part, range_) == part && !gradients.empty(), "an update has gradients and lies in the range");
+  if (own_rule_ != nullptr) {
+    apply_own_rule(scalars, part, weights, gradients, step);
+    return;
+  }
   for_each_block(part, [&](Range block) {
     auto segment = std::ranges::upper_bound(segments_, block.begin, {}, [](const Segment& s) { return s.range.end; });
     for (; segment != segments_.end() && segment->range.begin < block.end; ++segment) {
@@ -151,13 +158,35 @@ void Optimizer::apply(const StepScalars& scalars, Range part, float* weights, Gr
   });
 }
 
+void Optimizer::apply_own_rule(const StepScalars& scalars, Range part, float* weights, GradientSources gradients,
+                               std::int64_t step) {
+  std::array<float, kBlockFloats> sum;
+  for (auto begin = part.begin; begin < part.end; begin += kBlockFloats) {
+    const auto offset = begin - part.begin;
+    const auto gradient = std::span(sum).first(std::min(kBlockFloats, part.end - begin));
+    if (gradients.size() == 1) {
+      std::copy_n(gradients.front() + offset, gradient.size(), sum.begin());
+    } else {
+      add_sources(gradients, offset, std::ssize(gradient), sum.data());
+    }
+    const auto [first, second] = histories_from(begin);
+    const WeightUpdate update{.first = static_cast<std::uint64_t>(begin),
+                              .weights = {weights + offset, gradient.size()},
+                              .history = {first, gradient.size()},
+                              .second_history = {second, gradient.size()},
+                              .step = step};
+    own_rule_->apply(scalars, update, gradient);
+    if (!all_finite<float>(update.weights)) last_not_finite_ = begin + last_not_finite(update.weights);
+  }
+}
+
 void Optimizer::require_finite(std::int64_t step) const {
   if (last_not_finite_ >= 0) fail_gradient(step + 1, last_not_finite_);
 }
 
 std::vector<std::pair<std::string, std::span<float>>> Optimizer::histories() const {
   std::vector<std::pair<std::string, std::span<float>>> kept{{kHistoryName, first_history_.as<float>()}};
-  if (history_count(rule_) == 2) kept.emplace_back(kSecondHistoryName, second_history_.as<float>());
+  if (history_count(rule_, own_rule_) == 2) kept.emplace_back(kSecondHistoryName, second_history_.as<float>());
   return kept;
 }
 

@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "base/range.hpp"
+#include "windlass/choices.hpp"
 
 namespace windlass {
 
-/// Caffe's six solvers.
-enum class UpdateRule : std::uint8_t { sgd, nesterov, adagrad, rmsprop, adadelta, adam };
+struct OwnRule;
 
 /// Caffe's seven `lr_policy` values.
 enum class RatePolicy : std::uint8_t { fixed, step, exp, inv, multistep, poly, sigmoid };
@@ -26,6 +26,7 @@ struct RateSchedule {
 
 struct OptimizerSettings {
   UpdateRule rule = UpdateRule::sgd;
+  const OwnRule* own_rule = nullptr;  // in place of `rule`; each rank has its own copy
   RateSchedule schedule;
   float momentum = 0;
   float momentum2 = 0.999F;

@@ -46,7 +46,8 @@ class ServedTable::Server {
         timer_(table.timer_),
         range_(table.shard_of(table.self_)),
         chunks_(table.chunks_of(range_)),
-        optimizer_(table.settings_.optimizer.rule, table.settings_.segments, range_),
+        optimizer_(table.settings_.optimizer.rule, table.settings_.segments, range_,
+                   table.settings_.optimizer.own_rule),
         round_(table.shard_.size_bytes()),
         inbox_(chunks_.empty() ? 0 : chunks_.front().size() * sizeof(float)),
         sequencer_(table.pacing_, workers()) {}
@@ -123,7 +124,8 @@ class ServedTable::Server {
     }
     StepScalars scalars = step_scalars(table_.settings_.optimizer, order.step);
     scalars.gradient_scale = order.scale;
-    timer_.time(Phase::update, [&] { optimizer_.apply(scalars, part, own(table_.shard_, part).data(), sources); });
+    timer_.time(Phase::update,
+                [&] { optimizer_.apply(scalars, part, own(table_.shard_, part).data(), sources, order.step); });
     optimizer_.require_finite(order.step);
   }
 

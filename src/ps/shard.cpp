@@ -11,9 +11,10 @@ Shard::Shard(const TableSettings& settings, std::span<float> weights)
 
 void Shard::add_piece(Range range, std::vector<const float*> sources) {
   Pages sum(clips() && sources.size() > 1 ? range.size() * sizeof(float) : 0);
-  pieces_.push_back({.optimizer = Optimizer(settings_.optimizer.rule, settings_.segments, range),
-                     .sources = std::move(sources),
-                     .sum = std::move(sum)});
+  pieces_.push_back(
+      {.optimizer = Optimizer(settings_.optimizer.rule, settings_.segments, range, settings_.optimizer.own_rule),
+       .sources = std::move(sources),
+       .sum = std::move(sum)});
 }
 
 void Shard::begin_step(std::int64_t step) {
@@ -61,7 +62,7 @@ void Shard::apply(std::size_t piece, Range part) {
     sources_of_part_ = sources;
   }
   for (auto& source : sources_of_part_) source += part.begin - optimizer.range().begin;
-  optimizer.apply(scalars_, part, weights_.data() + part.begin, sources_of_part_);
+  optimizer.apply(scalars_, part, weights_.data() + part.begin, sources_of_part_, step_);
   optimizer.require_finite(step_);
 }
 

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-namespace windlass {
+#include "windlass/choices.hpp"
 
-enum class SyncMode : std::uint8_t { allreduce, bsp, ssp, asp };
+namespace windlass {
 
 std::string to_string(SyncMode mode);
 

@@ -25,8 +25,8 @@ Machine set_up_machine(Cluster& cluster, const MachineOptions& options, int serv
     omp_set_num_threads(machine.threads);
     if (cluster.self().role == Role::worker) machine.device = choose_device(cluster, options, machine.threads);
   });
-  machine.progress =
-      is_first_worker(cluster) ? make_progress(std::cout, output_terminal_columns()) : std::make_unique<Progress>();
+  machine.progress = is_first_worker(cluster) && !options.quiet ? make_progress(std::cout, output_terminal_columns())
+                                                                : std::make_unique<Progress>();
   return machine;
 }
 

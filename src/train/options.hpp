@@ -56,6 +56,7 @@ struct MachineOptions {
   std::optional<Precision> precision;
   std::optional<int> threads;
   double timeout_seconds = kDefaultTimeout.count();
+  bool quiet = false;
 };
 
 struct TestOptions : NetOptions {

@@ -50,6 +50,7 @@ struct TableShape {
   std::int64_t width = 1;
   std::int64_t value_bytes = sizeof(float);
   double random_range = 0;
+  std::int64_t zero_columns = 0;  // the last so many start at zero all the same
   std::uint64_t seed = 0;
   std::int32_t staleness = 0;
   bool repeatable = false;

@@ -42,7 +42,7 @@ void check_pair(const TableHandle& table, const TableHandle& other, detail::Visi
   if (&table.service() != &other.service() || one.rows != two.rows || (!absorbing && one.width != two.width)) {
     refuse("two tables do not match: one is {}, and the other {}", describe(one), describe(two));
   }
-  if (absorbing && one.repeatable != two.repeatable) refuse("a table and its sums are both repeatable, or neither is");
+  if (absorbing && one.repeatable && !two.repeatable) refuse("the sums of a repeatable table must be repeatable too");
 }
 
 Request request_for(MessageKind kind, const TableHandle& table, const Call& call) {

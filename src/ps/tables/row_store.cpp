@@ -13,7 +13,8 @@ template <typename T>
 void randomize(const TableShape& shape, std::uint64_t key, T* row) {
   const RandomKey random = RandomKey{shape.seed}.fork(key);
   for (std::uint32_t column = 0; column < shape.width; ++column) {
-    row[column] = static_cast<T>(shape.random_range * (2 * random.unit(column) - 1));
+    const double range = column < shape.width - shape.zero_columns ? shape.random_range : 0;
+    row[column] = static_cast<T>(range * (2 * random.unit(column) - 1));
   }
 }
 
