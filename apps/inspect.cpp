@@ -1,9 +1,12 @@
+#include <algorithm>
 #include <memory>
 
 #include "base/fail.hpp"
 #include "commands.hpp"
 #include "data/summary.hpp"
 #include "shared_options.hpp"
+#include "storage/staging.hpp"
+#include "storage/storage.hpp"
 #include "train/commands.hpp"
 
 namespace windlass {
@@ -13,7 +16,8 @@ constexpr const char* kExamples = R"(Examples:
   windlass inspect data/lenet.prototxt
   windlass inspect net.prototxt --data train_lmdb --phase test
   windlass inspect data/lenet.prototxt --profile
-  windlass inspect 'train/*.h5')";
+  windlass inspect 'train/*.h5'
+  windlass inspect s3://bucket/train          lists a URL and tries the credentials; with --data, fetches and reads it)";
 
 struct InspectOptions : NetOptions {
   std::vector<std::string> paths;
@@ -24,6 +28,12 @@ struct InspectOptions : NetOptions {
 
 std::string inspect(InspectOptions options) {
   const bool names_net = !options.net.empty() || !options.solver.empty();
+  if (!names_net && options.data.empty() && !options.paths.empty() &&
+      std::ranges::all_of(options.paths, storage::is_remote)) {
+    std::string text;
+    for (const auto& url : options.paths) text += storage::describe_remote(url);
+    return text;
+  }
   if (!names_net && options.paths.empty()) {
     if (options.data.empty()) refuse("give a net or a data set to inspect");
     options.paths = std::exchange(options.data, {});
@@ -46,7 +56,7 @@ void add_inspect_command(CLI::App& app) {
   const auto options = std::make_shared<InspectOptions>();
   CLI::App& command =
       *app.add_subcommand("inspect", "Show a net's layers, or a data set's shapes and labels")->footer(kExamples);
-  command.add_option("path", options->paths, "A net, or the files of a data set")->type_name("PATH");
+  command.add_option("path", options->paths, "A net, the files of a data set, or a URL to list")->type_name("PATH");
   add_net_options(command, *options);
   add_image_options(command, options->images, true, true);
   add_count(command, "--batch", options->batch, 1, kMaxBatch, "Default: the net's");

@@ -9,11 +9,12 @@ target_include_directories(windlass_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_D
 target_compile_definitions(windlass_test_support PUBLIC RC_USE_RTTI)
 target_link_libraries(windlass_test_support PUBLIC windlass_base GTest::gmock rapidcheck)
 
-# windlass_test(NAME SOURCES file... LIBRARIES target... [LABEL unit|mpi|cluster]) declares the program NAME_tests.
+# windlass_test(NAME SOURCES file... LIBRARIES target... [LABEL unit|mpi|cluster] [SERVERS stores|slurm])
+# declares the program NAME_tests.
 # `unit` tests need no MPI and also run under the sanitizers; `cluster` tests need root.
 # Tests start in the checkout's root.
 function(windlass_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "LABEL;SERVERS" "SOURCES;LIBRARIES")
   if(NOT arg_LABEL)
     set(arg_LABEL unit)
   endif()
@@ -23,14 +24,18 @@ function(windlass_test name)
     set(processors 1)
     add_dependencies(unit_tests ${name}_tests)
   endif()
+  if(arg_SERVERS)
+    set(fixture FIXTURES_REQUIRED ${arg_SERVERS})
+  endif()
   add_executable(${name}_tests ${arg_SOURCES})
   target_link_libraries(${name}_tests PRIVATE ${arg_LIBRARIES} windlass_test_support GTest::gmock_main)
   gtest_discover_tests(${name}_tests
     DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-    PROPERTIES LABELS ${arg_LABEL} PROCESSORS ${processors} TIMEOUT 300 ENVIRONMENT RC_PARAMS=seed=1)
+    PROPERTIES LABELS ${arg_LABEL} PROCESSORS ${processors} TIMEOUT 300 ENVIRONMENT RC_PARAMS=seed=1 ${fixture})
 endfunction()
 add_custom_target(unit_tests)
 
-foreach(folder base optim graph backend cuda formats data cluster train checkpoints library tables logistic tooling)
+foreach(folder base optim graph backend cuda formats data cluster train checkpoints library tables logistic servers
+        storage tooling)
   add_subdirectory(${folder})
 endforeach()

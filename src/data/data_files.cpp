@@ -11,6 +11,7 @@
 #include "data/list_text.hpp"
 #include "data/lmdb_file.hpp"
 #include "storage/local_file.hpp"
+#include "storage/staging.hpp"
 #include "storage/storage.hpp"
 
 namespace windlass {
@@ -54,11 +55,13 @@ std::optional<DataFormat> format_of(const std::string& path) {
 
 /// Caffe looks for a listed name in the working folder. Failing that, we look beside the list.
 std::optional<std::string> find_listed(const std::string& list, const std::string& name) {
+  if (storage::is_remote(name)) return storage::exists(name) ? std::optional(name) : std::nullopt;
   const auto path = storage::local_path(name);
   if (!could_be_path(name)) return std::nullopt;
-  for (const auto& candidate : {path, std::filesystem::path(list).parent_path() / path}) {
-    if (storage::exists(candidate.native())) return candidate;
-  }
+  if (storage::exists(path.native())) return path;
+  const auto folder = storage::parent(list);
+  const auto beside = folder.empty() || path.is_absolute() ? path.native() : storage::join(folder, path.native());
+  if (storage::exists(beside)) return beside;
   return std::nullopt;
 }
 
@@ -94,31 +97,54 @@ void add(DataFiles& files, const std::string& path, DataFormat format) {
   files.paths.push_back(path);
 }
 
+/// Looks at the first file only: opening the others will show whether they are HDF5 too.
+bool are_remote_hdf5_files(const std::vector<std::string>& locations) {
+  const auto may_be_named = [](const auto& location) {
+    return storage::is_remote(location) && storage::public_name(location) == location;
+  };
+  if (locations.size() < 2 || !std::ranges::all_of(locations, may_be_named) || !storage::file_info(locations.front()))
+    return false;
+  const auto file = storage::open_remote(locations.front());
+  std::string start(std::min<std::int64_t>(file.size, 8192), '\0');
+  file.read(0, start);
+  return has_hdf5_signature(start);
+}
+
+/// `list` names `locations`, unless it is empty. Then they may be lists themselves.
+void add_all(DataFiles& files, const std::vector<std::string>& locations, const std::string& list, Fetch fetch) {
+  if (fetch == Fetch::on_demand && are_remote_hdf5_files(locations)) {
+    for (const auto& location : locations) add(files, location, DataFormat::hdf5);
+    return;
+  }
+  const auto paths = storage::fetch_all(locations);
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    const auto format = format_of(paths[i]);
+    if (format && format != DataFormat::images) {
+      add(files, paths[i], *format);
+    } else if (format && list.empty()) {
+      add(files, storage::is_folder(paths[i]) ? paths[i] : locations[i], *format);  // a list's names are relative to it
+    } else if (list.empty()) {
+      add_all(files, read_list(locations[i]), locations[i], fetch);
+    } else {
+      refuse("{}: lists {}, which is not LMDB or HDF5", storage::public_name(list), storage::public_name(locations[i]));
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> expand_location(const std::string& location) {
   auto paths = storage::glob(location);
-  if (paths.empty()) refuse("{}: no such file or folder", location);
+  if (paths.empty()) refuse("{}: no such file or folder", storage::public_name(location));
   return paths;
 }
 
-DataFiles find_data_files(const std::vector<std::string>& locations) {
+DataFiles find_data_files(const std::vector<std::string>& locations, Fetch fetch) {
   if (locations.empty()) refuse("no data set is given");
   DataFiles files;
-  for (const auto& location : locations) {
-    for (const auto& path : expand_location(location)) {
-      if (const auto format = format_of(path)) {
-        add(files, path, *format);
-        continue;
-      }
-      for (const auto& listed : read_list(path)) {
-        const auto format = format_of(listed);
-        if (format.value_or(DataFormat::images) == DataFormat::images)
-          refuse("{}: lists {}, which is not LMDB or HDF5", path, listed);
-        add(files, listed, *format);
-      }
-    }
-  }
+  std::vector<std::string> expanded;
+  for (const auto& location : locations) std::ranges::move(expand_location(location), std::back_inserter(expanded));
+  add_all(files, expanded, "", fetch);
   return files;
 }
 

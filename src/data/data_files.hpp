@@ -13,8 +13,11 @@ struct DataFiles {
   std::vector<std::string> paths;  // at least one; for images, each is a folder, a list or one image
 };
 
-/// Expands globs and list files, and tells the format by the files' contents.
-DataFiles find_data_files(const std::vector<std::string>& locations);
+enum class Fetch : std::uint8_t { now, on_demand };
+
+/// Expands globs and list files, and tells the format by the files' contents. Remote files are fetched, and their
+/// copies named; but `on_demand` leaves several HDF5 files where they are.
+DataFiles find_data_files(const std::vector<std::string>& locations, Fetch fetch = Fetch::now);
 
 /// The paths that a location stands for: at least one.
 std::vector<std::string> expand_location(const std::string& location);

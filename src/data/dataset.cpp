@@ -49,6 +49,10 @@ class ZippedDataset final : public Dataset {
     return (*std::ranges::max_element(parts_, {}, [](const auto& part) { return part->sample_bytes(); }))->blocking();
   }
 
+  void expect_reads(Range samples) const override {
+    for (const auto& part : parts_) part->expect_reads(samples);
+  }
+
   std::int64_t chunks_read() const override {
     std::int64_t chunks = 0;
     for (const auto& part : parts_) chunks += part->chunks_read();
@@ -61,10 +65,10 @@ class ZippedDataset final : public Dataset {
 };
 
 /// One member searches, which spares the file system and makes all agree.
-DataFiles find_once(const std::vector<std::string>& locations, HostGroup& host) {
+DataFiles find_once(const std::vector<std::string>& locations, HostGroup& host, const ReaderOptions& options) {
   std::string packed;
   host.once([&] {
-    const auto files = find_data_files(locations);
+    const auto files = find_data_files(locations, options.in_stretches ? Fetch::on_demand : Fetch::now);
     packed = static_cast<char>(files.format);
     for (const auto& path : files.paths) packed += path + '\0';
   });
@@ -114,7 +118,7 @@ void check_data_size(const std::string& name, std::int64_t samples, const std::v
 }
 
 std::unique_ptr<Dataset> open_dataset(const DataSource& source, HostGroup& host, const ReaderOptions& options) {
-  const auto files = find_once(source.locations, host);
+  const auto files = find_once(source.locations, host, options);
   std::unique_ptr<Dataset> data;
   if (files.format == DataFormat::lmdb) {
     data = open_lmdb(files.paths, source, host, options);

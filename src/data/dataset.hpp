@@ -10,6 +10,7 @@
 
 #include "base/host_group.hpp"
 #include "base/random.hpp"
+#include "base/range.hpp"
 #include "base/shape.hpp"
 #include "data/blocking.hpp"
 #include "data/image_options.hpp"
@@ -47,6 +48,9 @@ class Dataset {
 
   /// The groups of rows that are cheap to read together.
   virtual Blocking blocking() const { return choose_blocking(size(), sample_bytes(), 0); }
+
+  /// Announces that this worker will read these samples, so that remote files that hold them are fetched now.
+  virtual void expect_reads(Range /*samples*/) const {}
 
   /// How many stored chunks this worker has read and decompressed. Those of small fields, like labels, do not count.
   virtual std::int64_t chunks_read() const { return 0; }
@@ -90,6 +94,9 @@ struct ReaderOptions {
 
   /// How many threads decode the images of one read, the caller's included.
   int threads = 1;
+
+  /// Whether each worker reads one stretch of the data. A host then fetches only the remote HDF5 files that it needs.
+  bool in_stretches = false;
 };
 
 /// For one pass in file order, which needs to keep only the current block.

@@ -16,6 +16,7 @@ class DatasetView : public Dataset {
   std::string id(std::int64_t sample) const override { return inner_->id(sample); }
   std::string locate(std::int64_t sample) const override { return inner_->locate(sample); }
   Blocking blocking() const final { return inner_->blocking(); }
+  void expect_reads(Range samples) const final { inner_->expect_reads(samples); }
   std::int64_t chunks_read() const final { return inner_->chunks_read(); }
 
   void read(std::span<const std::int64_t> samples, std::span<std::byte* const> arrays) const final {

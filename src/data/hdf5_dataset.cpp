@@ -12,6 +12,8 @@
 #include "data/hdf5_file.hpp"
 #include "data/host_sharing.hpp"
 #include "data/readers.hpp"
+#include "storage/staging.hpp"
+#include "storage/storage.hpp"
 
 namespace windlass {
 namespace {
@@ -66,7 +68,7 @@ class Hdf5Dataset final : public Dataset {
  public:
   Hdf5Dataset(std::vector<std::string> paths, std::vector<std::string> names, HostGroup& host,
               const ReaderOptions& options)
-      : paths_(std::move(paths)), names_(std::move(names)) {
+      : paths_(std::move(paths)), copies_(paths_), names_(std::move(names)) {
     Survey survey;
     host.once([&] { survey = survey_files(paths_, names_); });
     std::int64_t chunk_rows = 0;
@@ -83,6 +85,15 @@ class Hdf5Dataset final : public Dataset {
   const std::vector<Field>& fields() const override { return fields_; }
   Blocking blocking() const override { return blocking_; }
   std::int64_t chunks_read() const override { return chunks_read_; }
+
+  void expect_reads(Range samples) const override {
+    const auto block = blocking_.block_rows;
+    const auto first = rows_.find(samples.begin / block * block).file;
+    const auto last = rows_.find(std::min(round_up(samples.end, block), size()) - 1).file;
+    const auto lock = hdf5::lock();
+    const auto begin = copies_.begin() + first;
+    std::ranges::move(storage::fetch_all({begin, copies_.begin() + last + 1}), begin);
+  }
 
   std::string locate(std::int64_t sample) const override {
     const auto place = rows_.find(sample);
@@ -116,7 +127,7 @@ class Hdf5Dataset final : public Dataset {
  private:
   void define_fields(std::span<const ElementType> types) {
     const auto lock = hdf5::lock();
-    fields_ = open(0).fields();
+    fields_ = Hdf5File(paths_.front(), names_).fields();
     names_ = names_of(fields_);
     for (std::size_t field = 0; field < fields_.size(); ++field) {
       fields_[field].type = types[field];
@@ -161,9 +172,9 @@ class Hdf5Dataset final : public Dataset {
       return found->second;
     }
     if (open_files_.size() == kMaxOpenFiles) open_files_.pop_back();
-    Hdf5File file(paths_[index], names_);
-    const bool same_shapes =
-        fields_.empty() || std::ranges::equal(file.fields(), fields_, {}, &Field::shape, &Field::shape);
+    copies_[index] = storage::fetch(copies_[index]);
+    Hdf5File file(copies_[index], names_);
+    const bool same_shapes = std::ranges::equal(file.fields(), fields_, {}, &Field::shape, &Field::shape);
     if (!same_shapes || file.rows() != rows_.samples_of(index).size()) {
       refuse("{}: the file changed while it was being read", paths_[index]);
     }
@@ -173,6 +184,7 @@ class Hdf5Dataset final : public Dataset {
   using OpenFile = std::pair<std::size_t, Hdf5File>;
 
   std::vector<std::string> paths_;
+  mutable std::vector<std::string> copies_;  // a URL until the file has been fetched; guarded by hdf5::lock()
   std::vector<std::string> names_;
   FileRows rows_;
   std::vector<Field> fields_;

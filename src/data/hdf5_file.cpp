@@ -7,7 +7,9 @@
 
 #include "base/fail.hpp"
 #include "base/portable.hpp"
+#include "data/hdf5_remote.hpp"
 #include "data/readers.hpp"
+#include "storage/storage.hpp"
 
 namespace windlass {
 namespace {
@@ -47,6 +49,7 @@ Result Hdf5File::check(Result result) const {
 Hdf5File::Hdf5File(std::string path, std::vector<std::string> names) : path_(std::move(path)) {
   const auto access = hdf5::unlocked_access();
   check(H5Pset_cache(*access, 0, kChunkCacheSlots, kChunkCacheBytes, 1.0));
+  if (storage::is_remote(path_)) check(hdf5::read_in_ranges(*access));
   file_ = Handle(check(H5Fopen(path_.c_str(), H5F_ACC_RDONLY, *access)));
   if (names.empty()) names = sample_dataset_names();
   for (const auto& name : names) add_field(name);

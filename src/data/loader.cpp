@@ -11,6 +11,7 @@ constexpr std::int64_t kRingSize = 3;  // one batch in use, one ready and one be
 
 Loader::Loader(const Dataset& data, const Schedule& schedule, std::int64_t first_step)
     : schedule_(schedule), wanted_(first_step), released_(first_step), loaded_(first_step) {
+  data.expect_reads(schedule.reach(data.size()));
   ring_.reserve(kRingSize);
   for (std::int64_t i = 0; i < kRingSize; ++i) ring_.emplace_back(data, schedule.largest_batch());
   reader_ = std::thread(&Loader::read_ahead, this);

@@ -54,6 +54,7 @@ Schedule Schedule::training(std::int64_t rows, Blocking blocking, Sharding shard
   // Each epoch of an order is another permutation.
   schedule.own_ = sharding == Sharding::overlap ? Range{worker.index * rows, (worker.index + 1) * rows}
                                                 : disjoint_part(rows, global_batch, worker);
+  schedule.in_file_order_ = sharding == Sharding::contiguous;
   return schedule;
 }
 

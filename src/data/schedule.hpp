@@ -50,6 +50,9 @@ class Schedule {
   /// The index in the data set of the sample at one of this worker's positions.
   std::int64_t sample_at(std::int64_t position) const;
 
+  /// The stretch of a data set of `rows` that holds all of this worker's samples.
+  Range reach(std::int64_t rows) const { return in_file_order_ && own_ ? *own_ : Range{0, rows}; }
+
   const SampleOrder& order() const { return order_; }
 
  private:
@@ -61,6 +64,7 @@ class Schedule {
   Share first_share_;
   std::int64_t end_;          // of the stream
   std::optional<Range> own_;  // the stretch of the order that this worker repeats, unless all follow one stream
+  bool in_file_order_ = false;
 };
 
 /// How many samples all workers together take in an epoch, after which every row has been trained on.

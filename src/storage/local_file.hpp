@@ -10,6 +10,9 @@ namespace windlass::storage {
 /// Throws "PATH: cannot ACTION: cause": an InputError if the user can put it right, else a std::system_error.
 [[noreturn]] void fail_on(const std::filesystem::path& path, std::string_view action, int error = errno);
 
+/// Refuses a file of more than `max_bytes`.
+void check_size(std::string_view name, std::size_t size, std::size_t max_bytes);
+
 /// An open file descriptor.
 class LocalFile {
  public:
@@ -19,6 +22,7 @@ class LocalFile {
   LocalFile(const LocalFile&) = delete;
   LocalFile& operator=(const LocalFile&) = delete;
 
+  const std::filesystem::path& path() const { return path_; }
   int descriptor() const { return descriptor_; }
   std::size_t size() const;
 
@@ -26,6 +30,12 @@ class LocalFile {
   std::size_t read(char* into, std::size_t bytes) const;
   void write(std::string_view bytes) const;
   void sync() const;
+
+  /// The same at an offset, from any thread.
+  std::size_t read_at(std::size_t offset, char* into, std::size_t bytes) const;
+  void write_at(std::size_t offset, std::string_view bytes) const;
+
+  void resize(std::size_t bytes) const;
 
  private:
   std::filesystem::path path_;

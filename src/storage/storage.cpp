@@ -6,37 +6,20 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstdio>
 #include <memory>
 #include <random>
 #include <system_error>
 
 #include "base/fail.hpp"
+#include "storage/cache.hpp"
 #include "storage/local_file.hpp"
+#include "storage/remote.hpp"
 
 namespace windlass::storage {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// What precedes ":/" in a URL; empty for a path, which may hold colons too.
-std::string_view scheme_of(std::string_view location) {
-  const auto end = location.find_first_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-.");
-  return end != std::string_view::npos && location.substr(end).starts_with(":/") ? location.substr(0, end) : "";
-}
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  while (!text.empty()) {
-    unsigned char code = 0;
-    const bool escaped =
-        text.size() >= 3 && text[0] == '%' && std::from_chars(&text[1], &text[2] + 1, code, 16).ptr == &text[2] + 1;
-    decoded += escaped ? static_cast<char>(code) : text[0];
-    text.remove_prefix(escaped ? 3 : 1);
-  }
-  return decoded;
-}
 
 fs::file_status status_of(const fs::path& path) {
   std::error_code error;
@@ -53,8 +36,8 @@ void create_folders(const fs::path& path) {
   if (error) fail_on(path, "create the folder", error.value());
 }
 
-void refuse_if_taken(const fs::path& path) {
-  if (fs::exists(status_of(path))) refuse("{}: already exists, and is never overwritten", path.string());
+void refuse_if_taken(std::string_view location) {
+  if (exists(location)) refuse("{}: already exists, and is never overwritten", public_name(location));
 }
 
 fs::path named(std::string_view location) {
@@ -68,11 +51,8 @@ void sync(const fs::path& path) { LocalFile(path, O_RDONLY).sync(); }
 
 fs::path local_path(std::string_view location) {
   if (location.empty()) refuse("a path is empty");
-  if (!location.starts_with("file:")) {
-    const auto scheme = scheme_of(location);
-    if (!scheme.empty()) refuse("{}: '{}:' locations are not supported; give a local path", location, scheme);
-    return location;
-  }
+  if (is_remote(location)) refuse("{}: this must be a local path", Url::parse(location).name());
+  if (!location.starts_with("file:")) return location;
   auto path = location.substr(location.find(':') + 1);
   if (path.starts_with("//")) {
     const auto host = path.substr(2, path.find('/', 2) - 2);
@@ -83,19 +63,32 @@ fs::path local_path(std::string_view location) {
   return percent_decoded(path);
 }
 
-std::string join(std::string_view folder, std::string_view name) { return local_path(folder) / name; }
-
 bool is_remote(std::string_view location) { return !location.starts_with("file:") && !scheme_of(location).empty(); }
 
-fs::path fetch(std::string_view location) { return local_path(location); }
+fs::path fetch(std::string_view location) {
+  return is_remote(location) ? cache::fetch({Url::parse(location)}).front() : local_path(location);
+}
 
-std::string parent(std::string_view location) { return named(location).parent_path(); }
+std::string join(std::string_view folder, std::string_view name) {
+  return is_remote(folder) ? (Url::parse(folder) / name).location() : (local_path(folder) / name).native();
+}
 
-std::string file_name(std::string_view location) { return named(location).filename(); }
+std::string parent(std::string_view location) {
+  if (!is_remote(location)) return named(location).parent_path();
+  const Url url = Url::parse(location);
+  return url.with_key(fs::path(url.key).parent_path()).location();
+}
 
-std::string public_name(std::string_view location) { return std::string(location); }
+std::string file_name(std::string_view location) {
+  return is_remote(location) ? Url::parse(location).file_name() : named(location).filename().native();
+}
+
+std::string public_name(std::string_view location) {
+  return is_remote(location) ? Url::parse(location).name() : std::string(location);
+}
 
 std::optional<FileInfo> file_info(std::string_view location) {
+  if (is_remote(location)) return remote::find_file(Url::parse(location));
   const auto path = local_path(location);
   if (!fs::is_regular_file(status_of(path))) return std::nullopt;
   struct stat status{};
@@ -105,16 +98,26 @@ std::optional<FileInfo> file_info(std::string_view location) {
 }
 
 void remove(std::string_view location) {
+  if (is_remote(location)) {
+    remote::remove(Url::parse(location));
+    return;
+  }
   std::error_code error;
   fs::remove_all(local_path(location), error);
   if (error) fail_on(location, "remove", error.value());
 }
 
-bool exists(std::string_view location) { return fs::exists(status_of(local_path(location))); }
+bool exists(std::string_view location) {
+  return is_remote(location) ? file_info(location) || is_folder(location) : fs::exists(status_of(local_path(location)));
+}
 
-bool is_folder(std::string_view location) { return fs::is_directory(status_of(local_path(location))); }
+bool is_folder(std::string_view location) {
+  return is_remote(location) ? remote::is_folder(Url::parse(location))
+                             : fs::is_directory(status_of(local_path(location)));
+}
 
 std::vector<std::string> list(std::string_view folder) {
+  if (is_remote(folder)) return remote::list(Url::parse(folder));
   std::error_code error;
   const fs::directory_iterator entries(local_path(folder), error);
   if (error) fail_on(folder, "list", error.value());
@@ -125,6 +128,7 @@ std::vector<std::string> list(std::string_view folder) {
 }
 
 std::vector<std::string> glob(std::string_view pattern) {
+  if (is_remote(pattern)) return remote::glob(Url::parse(pattern));
   const auto path = local_path(pattern);
   if (exists(pattern)) return {path};
   glob_t matches{};
@@ -139,24 +143,30 @@ std::vector<std::string> glob(std::string_view pattern) {
 }
 
 std::string read_file(std::string_view location, std::size_t max_bytes) {
+  if (is_remote(location)) return remote::read_file(Url::parse(location), max_bytes);
   const LocalFile file(local_path(location), O_RDONLY);
-  const auto check_size = [&](std::size_t size) {
-    if (size > max_bytes) refuse("{}: is past the limit of {} bytes for such a file", location, max_bytes);
-    return size;
-  };
+  const std::size_t size = is_folder(location) ? 0 : file.size();
+  check_size(location, size, max_bytes);
   std::string bytes;
-  if (!is_folder(location)) bytes.reserve(check_size(file.size()));
+  bytes.reserve(size);
   std::array<char, 65536> piece{};
   while (const auto count = file.read(piece.data(), piece.size())) {
-    check_size(bytes.size() + count);  // a pipe has no size to ask for
+    check_size(location, bytes.size() + count, max_bytes);  // a pipe has no size to ask for
     bytes.append(piece.data(), count);
   }
   return bytes;
 }
 
-void make_folder(std::string_view location) { create_folders(local_path(location)); }
+void make_folder(std::string_view location) {
+  if (!is_remote(location)) create_folders(local_path(location));
+}
 
 void write_file(std::string_view location, std::string_view bytes, IfExists if_exists) {
+  if (is_remote(location)) {
+    const Url url = Url::parse(location);
+    store_of(url)->write(url, bytes, if_exists);
+    return;
+  }
   Draft draft(location, if_exists);
   LocalFile(draft.path(), O_WRONLY | O_CREAT | O_EXCL).write(bytes);
   draft.publish();
@@ -166,10 +176,12 @@ void append(std::string_view location, std::string_view bytes) {
   LocalFile(local_path(location), O_WRONLY | O_CREAT | O_APPEND).write(bytes);
 }
 
-Draft::Draft(std::string_view location, IfExists if_exists) : location_(named(location)), if_exists_(if_exists) {
+Draft::Draft(std::string_view location, IfExists if_exists)
+    : location_(is_remote(location) ? std::string(location) : named(location).native()), if_exists_(if_exists) {
   if (if_exists_ == IfExists::refuse) refuse_if_taken(location_);
-  create_folders(folder_of(location_));
-  draft_ = folder_of(location_) / fmt::format(".{}.partial-{:08x}", file_name(location_), std::random_device()());
+  const fs::path folder = is_remote(location_) ? cache::folder() : folder_of(location_);
+  create_folders(folder);
+  draft_ = folder / fmt::format(".{}.partial-{:08x}", file_name(location_), std::random_device()());
 }
 
 Draft::~Draft() {
@@ -178,6 +190,10 @@ Draft::~Draft() {
 }
 
 void Draft::publish() {
+  if (is_remote(location_)) {
+    remote::upload(draft_, Url::parse(location_), if_exists_);
+    return;
+  }
   if (fs::is_directory(draft_)) {
     for (const auto& entry : fs::directory_iterator(draft_)) sync(entry.path());
   }

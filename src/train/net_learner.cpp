@@ -16,9 +16,12 @@ namespace windlass {
 namespace {
 
 DataOption training_data(const TrainOptions& options, const Solver& solver) {
-  return {
-      "--data",    options.data, {.cache_bytes = options.cache_mib << 20}, options.images, choose_seed(options, solver),
-      options.data};
+  return {"--data",
+          options.data,
+          {.cache_bytes = options.cache_mib << 20, .in_stretches = options.sharding == Sharding::contiguous},
+          options.images,
+          choose_seed(options, solver),
+          options.data};
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ TEST(Storage, FileUrisAreLocalPaths) {
 
 TEST(Storage, OtherSchemesAreRefusedByName) {
   EXPECT_THAT(refusal([] { storage::local_path("hdfs:///data"); }), HasSubstr("'hdfs:' locations are not supported"));
-  EXPECT_THAT(refusal([] { storage::local_path("s3://bucket/key"); }), HasSubstr("'s3:'"));
+
   EXPECT_THAT(refusal([] { storage::local_path("file://data/a"); }), HasSubstr("names the host 'data'"));
 }
 

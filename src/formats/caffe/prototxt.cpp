@@ -215,10 +215,24 @@ std::string Block::place(std::string_view field) const {
   return view_->layer.empty() ? place : place + ": " + view_->layer;
 }
 
+namespace {
+
+std::string locate_remotely(const std::string& path, std::string folder) {
+  for (auto above = storage::parent(folder); above != folder; above = storage::parent(folder)) {
+    folder = above;
+    if (auto candidate = storage::join(folder, path); storage::exists(candidate)) return candidate;
+  }
+  return path;
+}
+
+}  // namespace
+
 std::string locate(const std::string& path, const std::string& named_in) {
   namespace fs = std::filesystem;
   std::error_code unreadable;  // such a place does not have the file
-  if (path.empty() || fs::exists(path, unreadable)) return path;
+  if (path.empty() || storage::is_remote(path) || fs::exists(path, unreadable)) return path;
+  if (storage::is_remote(named_in))
+    return path.starts_with('/') || path.starts_with("file:") ? path : locate_remotely(path, named_in);
   for (auto folder = fs::absolute(storage::local_path(named_in)).lexically_normal(); folder.has_relative_path();) {
     folder = folder.parent_path();
     if (fs::exists(folder / path, unreadable)) return folder / path;
