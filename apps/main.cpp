@@ -6,6 +6,7 @@
 #include "cluster/cluster.hpp"
 #include "commands.hpp"
 #include "convert.hpp"
+#include "launch.hpp"
 #include "mapped_file_faults.hpp"
 #include "windlass/error.hpp"
 
@@ -49,9 +50,10 @@ int run_program(int argc, char** argv) {
   add_predict_command(app, status);
   add_inspect_command(app);
   add_convert_command(app);
+  const int own_arguments = add_launch_commands(app, status, {argv, argv + argc});
   app.footer(kExamples);
   try {
-    app.parse(argc, argv);
+    app.parse(own_arguments, argv);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {

@@ -176,7 +176,7 @@ void add_measuring_options(CLI::App& command, TrainOptions& options) {
 
 }  // namespace
 
-void add_train_command(CLI::App& app, int& status) {
+std::shared_ptr<const TrainOptions> add_train_command(CLI::App& app, int& status) {
   const auto options = std::make_shared<TrainOptions>();
   CLI::App& command = *app.add_subcommand("train", "Train a net")->group(kJobCommands)->footer(kExamples);
 
@@ -206,6 +206,7 @@ void add_train_command(CLI::App& app, int& status) {
   add_measuring_options(command, *options);
 
   command.callback([options, &status] { status = run_train(*options); });
+  return options;
 }
 
 }  // namespace windlass

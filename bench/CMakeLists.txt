@@ -25,3 +25,6 @@ target_link_libraries(bench_checkpoint PRIVATE windlass_train)
 
 add_executable(bench_clicks clicks.cpp)
 target_link_libraries(bench_clicks PRIVATE windlass_base)
+
+add_executable(bench_fetch fetch.cpp)
+target_link_libraries(bench_fetch PRIVATE windlass_storage)

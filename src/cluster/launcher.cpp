@@ -2,19 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstdlib>
-#include <string>
-#include <string_view>
+#include <sstream>
+#include <thread>
 
+#include "base/fail.hpp"
 #include "cluster/mpi.hpp"
 
 namespace windlass {
 namespace {
-
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 /// One of the MPI library's text settings, wherever it came from: the command line, the environment or a file.
 class Setting {
@@ -61,7 +58,51 @@ void prefer_shared_memory() {
   osc.suggest("sm,rdma");
 }
 
+/// A launcher that does not speak this library's protocol starts separate jobs of one rank, and each would train alone.
+void require_one_job() {
+  const bool by_srun =
+      variable("OMPI_COMM_WORLD_SIZE").empty() && variable("PMI_SIZE").empty() && variable("PMIX_RANK").empty();
+  const int started = std::max(
+      {count_in("OMPI_COMM_WORLD_SIZE"), count_in("PMI_SIZE"), by_srun ? count_in("SLURM_STEP_NUM_TASKS") : 0});
+  int size = 0;
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  if (size > 1 || started <= 1) return;
+  MPI_Finalize();
+  if (std::max({count_in("OMPI_COMM_WORLD_RANK"), count_in("PMI_RANK"), by_srun ? count_in("SLURM_PROCID") : 0}) > 0) {
+    std::this_thread::sleep_for(std::chrono::seconds(2));  // lets the first speak before the launcher ends them all
+    std::_Exit(2);
+  }
+  const std::string library = mpi_library();
+  refuse(
+      "the launcher started {} separate jobs of one rank, since it does not speak to {}: use that library's own "
+      "mpirun, or srun --mpi={}",
+      started, library.substr(0, library.find(',')), library.starts_with("Open MPI") ? "pmix" : "pmi2");
+}
+
 }  // namespace
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+int count_in(const char* name) {
+  const auto text = variable(name);
+  int count = 0;
+  std::from_chars(text.data(), text.data() + text.size(), count);
+  return count;
+}
+
+std::string mpi_library() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  check_mpi(MPI_Get_library_version(text.data(), &length), "MPI_Get_library_version");
+  const std::string whole = text.data();
+  std::istringstream words(whole.substr(0, whole.find('\n')));
+  std::string line;
+  for (std::string word; words >> word;) line += (line.empty() ? "" : " ") + word;
+  return line;
+}
 
 bool started_by_launcher() {
   constexpr std::array kSigns{
@@ -81,6 +122,7 @@ void start_mpi() {
   if (tuning) prefer_shared_memory();
   check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level), "MPI_Init_thread");
   if (tuning) MPI_T_finalize();
+  require_one_job();
   if (level < MPI_THREAD_SERIALIZED) throw std::runtime_error("this MPI library lacks MPI_THREAD_SERIALIZED");
   check_mpi(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
 }

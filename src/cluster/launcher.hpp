@@ -1,6 +1,16 @@
 #pragma once
 
+#include <string>
+#include <string_view>
+
 namespace windlass {
+
+/// Of the environment; empty, or 0, if it is not set.
+std::string_view variable(const char* name);
+int count_in(const char* name);
+
+/// The name and version of the MPI library that is loaded, on one line. It need not have started.
+std::string mpi_library();
 
 /// Whether mpirun, srun or another process manager started us.
 bool started_by_launcher();

@@ -4,7 +4,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 windlass_library(library
   SOURCES bytes.cpp embeddings.cpp exchange_with_tables.cpp job.cpp table.cpp text.cpp training.cpp user_learner.cpp
   PUBLIC windlass_train MPI::MPI_CXX
-  PRIVATE windlass_text OpenMP::OpenMP_CXX)
+  PRIVATE windlass_launch windlass_text OpenMP::OpenMP_CXX)
 target_compile_definitions(windlass_library PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 
 # What users link: all folders in one file, so that a user's build needs none of our dependencies but MPI.

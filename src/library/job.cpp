@@ -2,6 +2,7 @@
 
 #include "cluster/cluster.hpp"
 #include "cluster/runtime.hpp"
+#include "launch/spec.hpp"
 #include "library/calls.hpp"
 #include "ps/table_service.hpp"
 
@@ -24,7 +25,7 @@ int join(MPI_Comm callers, const JobOptions& options, const std::function<void(J
   const Seconds timeout(options.timeout_seconds);
   // Ranks can take much longer to start than to answer later.
   return run_ranks_of(callers, std::max(timeout, kDefaultTimeout), [&](Cluster& cluster) {
-    cluster.together([&] { cluster.assign_roles(options.servers); });
+    cluster.together([&] { launch::take_submitted_roles(cluster, options.servers); });
     cluster.set_timeout(timeout);
     TableService tables(cluster);
     Job job(cluster, tables);

@@ -12,7 +12,7 @@ windlass_library(train
     staging_room.cpp stop_signals.cpp
     net_predictor.cpp predict_command.cpp prediction_file.cpp tally.cpp trained_model.cpp trained_net.cpp
   PUBLIC windlass_checkpoint windlass_backend windlass_data windlass_formats windlass_sync
-  PRIVATE windlass_cpu windlass_cuda windlass_storage indicators::indicators nlohmann_json::nlohmann_json
+  PRIVATE windlass_cpu windlass_cuda windlass_launch windlass_storage indicators::indicators nlohmann_json::nlohmann_json
     OpenMP::OpenMP_CXX)
 
 target_sources(windlass_train PRIVATE table_files.cpp logistic/batch_queue.cpp logistic/keyed_batch.cpp

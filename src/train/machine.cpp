@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "base/fail.hpp"
+#include "launch/spec.hpp"
 #include "train/terminal.hpp"
 
 namespace windlass {
@@ -25,6 +26,12 @@ Machine set_up_machine(Cluster& cluster, const MachineOptions& options, int serv
     omp_set_num_threads(machine.threads);
     if (cluster.self().role == Role::worker) machine.device = choose_device(cluster, options, machine.threads);
   });
+  cluster.together([&] {
+    const Backend* backend = machine.device.backend.get();
+    machine.survey = survey_job(cluster, {.device = backend != nullptr ? backend->description() : "cpu",
+                                          .threads = machine.threads,
+                                          .uses_nccl = machine.device.own_gpu != nullptr});
+  });
   machine.progress = is_first_worker(cluster) && !options.quiet ? make_progress(std::cout, output_terminal_columns())
                                                                 : std::make_unique<Progress>();
   return machine;
@@ -39,10 +46,10 @@ void introduce(const Machine& machine, const Cluster& cluster) {
   machine.progress->say("device: " + machine.device.backend->description());
   for (const std::string& note : machine.device.notes) machine.progress->say(note);
   if (const std::string note = machine.device.fallbacks(); !note.empty()) machine.progress->say(note);
-  if (const auto cores = std::ssize(cluster.self().cores); machine.threads > cores) {
-    machine.progress->say(fmt::format("warning: {} threads share {}: lower --threads, or give each rank more cores",
-                                      machine.threads, counted(cores, "core")));
-  }
+  if (const std::string network = machine.survey.network(); !network.empty())
+    machine.progress->say("network: " + network);
+  for (const std::string& warning : machine.survey.warnings) machine.progress->say("warning: " + warning);
+  if (is_first_worker(cluster)) launch::announce(layout, machine.survey);
 }
 
 }  // namespace windlass

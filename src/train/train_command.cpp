@@ -3,6 +3,7 @@
 #include "base/fail.hpp"
 #include "checkpoint/run_state.hpp"
 #include "cluster/shared_failure.hpp"
+#include "launch/spec.hpp"
 #include "storage/storage.hpp"
 #include "train/commands.hpp"
 #include "train/divergence.hpp"
@@ -150,6 +151,8 @@ class TrainingJob {
     folder_->begin(cluster_.layout(), {.checkpoint = resumption_->own_step(),
                                        .trains = step < run.steps,
                                        .validates_again = step == run.steps || run.validates_after(step)});
+    storage::write_file(storage::join(location_, "fabric.json"),
+                        launch::survey_json(cluster_.layout(), machine_.survey), storage::IfExists::replace);
     write_run_inputs(location_,
                      {options_.solver, options_.net, options_.data, options_.val, image_flags(options_.images)});
   }

@@ -31,6 +31,8 @@ NodeName=n1 CPUs=16 RealMemory=64000
 NodeName=n2 CPUs=16 RealMemory=64000 Gres=gpu:4
 PartitionName=normal Nodes=ALL Default=YES PriorityTier=1 GraceTime=120
 PartitionName=urgent Nodes=ALL PriorityTier=2
+PartitionName=cpu Nodes=n1
+PartitionName=gpu Nodes=n2
 END
 for gpu in 0 1 2 3; do mknod /run/gpu$gpu c 1 3; done
 echo 'NodeName=n2 Name=gpu File=/run/gpu[0-3]' >gres.conf

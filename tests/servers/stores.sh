@@ -92,8 +92,7 @@ filters="catch_errors gatekeeper healthcheck cache listing_formats authtoken s3a
     case $filter in
       s3api) printf '%s\n' 'max_bucket_listing = 7' 'location = test-region' ;; # so that short listings have pages
       s3token) printf '%s\n' "auth_uri = $keystone_url" "$service_user" 'secret_cache_duration = 3600' 'http_timeout = 60' ;;
-      tempauth) printf '%s\n' 'reseller_prefix = TEMP' 'user_test_tester = tempauth-secret .admin' \
-        'user_brief_tester = tempauth-secret .admin' ;;
+      tempauth) printf '%s\n' 'reseller_prefix = TEMP' 'user_test_tester = tempauth-secret .admin' 'token_life = 5' ;;
       keystoneauth) echo 'operator_roles = admin' ;;
     esac
   done

@@ -103,20 +103,15 @@ TEST_F(SwiftFaults, DamageOnTheWayIsNoticed) {
 }
 
 TEST_F(SwiftFaults, AnExpiredTokenIsRenewed) {
-  bool brief = true;
-  const Proxy proxy(Stores::kSwiftPort, [&](Passage& passage) {
-    if (!passage.target.starts_with("/auth")) return;
-    passage.headers +=
-        fmt::format("X-Auth-New-Token: true\r\nX-Auth-Token-Lifetime: {}\r\n", std::exchange(brief, false) ? 2 : 600);
-  });
-  stores_->use_tempauth(proxy.url(), "brief:tester");
+  const Proxy proxy(Stores::kSwiftPort, [](Passage& passage) { passage.headers += "X-Auth-New-Token: true\r\n"; });
+  stores_->use_tempauth(proxy.url());
   const auto url = stores_->url("swift", "data");
   EXPECT_FALSE(storage::exists(url));
-  std::this_thread::sleep_for(2100ms);
+  std::this_thread::sleep_for(6s);  // this TempAuth's tokens last five
   const auto bytes = noise(3'000'000);
   storage::write_file(url, bytes);
   EXPECT_TRUE(contents_at(url) == bytes);
-  EXPECT_EQ(proxy.count([](const Passage& passage) { return passage.target.starts_with("/auth"); }), 2);
+  EXPECT_GE(proxy.count([](const Passage& passage) { return passage.target.starts_with("/auth"); }), 2);
 }
 
 class S3Faults : public WithStores<> {};

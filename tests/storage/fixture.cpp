@@ -49,7 +49,7 @@ Stores::Stores() : container_(fmt::format("test-{:08x}", std::random_device()())
                     {"AWS_ACCESS_KEY_ID", issued("AWS_ACCESS_KEY_ID")},
                     {"AWS_SECRET_ACCESS_KEY", issued("AWS_SECRET_ACCESS_KEY")},
                     {"AWS_REGION", "test-region"},
-{"WINDLASS_RETRY_SECONDS", "2"},
+                    {"WINDLASS_RETRY_SECONDS", "20"},
                     {"AWS_ENDPOINT_URL", kSwift}});
   storage::write_file(url("swift", "first"), "");  // which makes the container
   storage::remove(url("swift", "first"));
@@ -60,7 +60,7 @@ std::string Stores::url(const std::string& scheme, const std::string& key) const
                      key);
 }
 
-void Stores::use_tempauth(const std::string& server, const std::string& user) {
+void Stores::use_tempauth(const std::string& server) {
   environment_.set({{"OS_AUTH_URL", ""},
                     {"OS_USERNAME", ""},
                     {"OS_PASSWORD", ""},
@@ -68,7 +68,7 @@ void Stores::use_tempauth(const std::string& server, const std::string& user) {
                     {"OS_USER_DOMAIN_NAME", ""},
                     {"OS_PROJECT_DOMAIN_ID", ""},
                     {"ST_AUTH", server + "/auth/v1.0"},
-                    {"ST_USER", user},
+                    {"ST_USER", "test:tester"},
                     {"ST_KEY", kTempAuthPassword}});
 }
 

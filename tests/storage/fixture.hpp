@@ -59,7 +59,7 @@ class Stores {
   std::string url(const std::string& scheme, const std::string& key = "") const;
 
   /// From now on, logs in by TempAuth at `server`, to an account that is not Keystone's.
-  void use_tempauth(const std::string& server = kSwift, const std::string& user = "test:tester");
+  void use_tempauth(const std::string& server = kSwift);
 
   /// From now on, requests of both schemes pass the proxy.
   void route_through(const Proxy& proxy);

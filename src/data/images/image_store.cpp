@@ -84,7 +84,7 @@ class ImageFiles final : public ImageStore {
   std::string locate(std::int64_t sample) const override { return storage::public_name(location(sample)); }
 
   StoredImage image(std::int64_t sample, std::string& buffer) const override {
-    buffer = storage::read_file(location(sample), kMaxFileBytes);
+    buffer = storage::read_file(storage::fetch(location(sample)).native(), kMaxFileBytes);
     return {buffer};
   }
 

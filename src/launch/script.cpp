@@ -1,0 +1,221 @@
+#include "launch/script.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/portable.hpp"
+#include "storage/storage.hpp"
+#include "storage/url.hpp"
+
+namespace windlass::launch {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::int64_t kUsualStopMargin = 120;  // seconds
+
+bool is_plain(std::string_view text) { return !text.empty() && storage::percent_encoded(text, "/=:,+@%") == text; }
+
+/// sbatch splits its lines at spaces, ends them at '#', and knows quotes and backslashes, but expands nothing.
+std::string sbatch_words(const std::string& option) {
+  const auto end_of_name = option.find_first_of("= ");
+  if (end_of_name == std::string::npos && is_plain(option)) return option;
+  const auto start = end_of_name == std::string::npos ? 0 : end_of_name + 1;
+  if (is_plain(option.substr(start))) return option;
+  std::string quoted = option.substr(0, start) + '"';
+  for (const char letter : option.substr(start)) {
+    if (letter == '"' || letter == '\\') quoted += '\\';
+    quoted += letter;
+  }
+  return quoted + '"';
+}
+
+std::string resource_lines(const Request& request, int ranks, const Resources& each, std::optional<int> nodes) {
+  std::vector<std::string> options{fmt::format("--ntasks={}", ranks), fmt::format("--cpus-per-task={}", each.cores)};
+  if (nodes) options.push_back(fmt::format("--nodes={}", *nodes));
+  if (each.memory_mib > 0)
+    options.push_back(fmt::format("--mem-per-cpu={}M", ceil_div<std::int64_t>(each.memory_mib, each.cores)));
+  if (each.gpus > 0) options.push_back(fmt::format("--gpus-per-task={}", each.gpus));
+  if (!each.partition.empty()) options.push_back("--partition=" + each.partition);
+  if (!request.account.empty()) options.push_back("--account=" + request.account);
+  if (request.minutes)
+    options.push_back(fmt::format("--time={}:{:02}:00", *request.minutes / 60, *request.minutes % 60));
+  for (const auto& option : request.sbatch_options) options.push_back(sbatch_words(option));
+  return fmt::format("#SBATCH {}\n", fmt::join(options, "\n#SBATCH "));
+}
+
+std::string slurm_header(const Request& request, const Site& site) {
+  const auto margin =
+      request.stop_margin.value_or(std::min(kUsualStopMargin, request.minutes.value_or(kUsualStopMargin) * 15));
+  const auto common = fmt::format(R"(# Submit it from the folder that it changes to. {0} must exist there, for the log.
+#SBATCH --job-name={1}
+#SBATCH --output={0}/job.log
+#SBATCH --open-mode=append
+#SBATCH --requeue
+#SBATCH --signal=B:USR1@{2}
+)",
+                                  site.job.string(), request.name, margin);
+  const JobShape& shape = request.shape;
+  if (!request.has_unlike_roles())
+    return common + resource_lines(request, shape.ranks(), request.worker, request.nodes);
+  return fmt::format("{}# The servers\n{}#SBATCH hetjob\n# The workers\n#SBATCH --requeue\n{}", common,
+                     resource_lines(request, shape.servers, request.server, std::nullopt),
+                     resource_lines(request, shape.workers, request.worker, request.nodes));
+}
+
+std::string environment_lines(const Request& request) {
+  std::string lines;
+  for (const auto& assignment : request.environment) {
+    const auto name = assignment.substr(0, assignment.find('='));
+    lines += is_secret(assignment)
+                 ? fmt::format("# {} may be a secret, so it comes with the job's environment.\n", name)
+                 : fmt::format("export {}={}\n", name, shell_word(assignment.substr(name.size() + 1)));
+  }
+  return lines;
+}
+
+/// srun's options for the job's tasks. Some releases do not pass on the number of cores by themselves.
+std::string task_options(const Request& request) {
+  const auto options = [](int ranks, const Resources& each) {
+    // NCCL needs the ranks of a host to see each other's GPUs.
+    return fmt::format("--ntasks={} --cpus-per-task={}{}", ranks, each.cores, each.gpus > 0 ? " --gpu-bind=none" : "");
+  };
+  const JobShape& shape = request.shape;
+  if (!request.has_unlike_roles()) return options(shape.ranks(), request.worker);
+  return fmt::format("{} : {}", options(shape.servers, request.server), options(shape.workers, request.worker));
+}
+
+std::string launcher_words(const Request& request, const Site& site) {
+  if (site.launcher == Launcher::mpirun) {
+    // Unbound ranks share out the cores that they have, where mpirun would give each only one.
+    return fmt::format("mpirun -n {} --bind-to none{}", request.shape.ranks(),
+                       request.local && site.open_mpi ? " --oversubscribe" : "");
+  }
+  const bool spread_servers = request.shape.servers > 1 && !request.has_unlike_roles();
+  return fmt::format("srun --mpi={} --kill-on-bad-exit=1 {}{}", site.pmi,
+                     spread_servers ? "--distribution=cyclic " : "", task_options(request));
+}
+
+std::string in_stage(const fs::path& name) { return "\"$WINDLASS_STAGE\"/" + shell_word(name.native()); }
+
+std::string staging_lines(const Request& request, const Site& site) {
+  if (request.staged.empty()) return "";
+  if (request.local) {
+    std::string lines = "\nexport WINDLASS_STAGE=$WINDLASS_JOB/stage\nmkdir -p \"$WINDLASS_STAGE\"\n";
+    for (const auto& path : request.staged) {
+      lines += fmt::format("ln -sfn {} {}\n", shell_word((site.directory / storage::local_path(path)).native()),
+                           in_stage(storage::file_name(path)));
+    }
+    return lines;
+  }
+  std::string folders;
+  std::string copies;
+  const auto add = [&](const fs::path& source, const fs::path& name) {
+    if (fs::is_directory(source)) {
+      folders += ' ' + in_stage(name);
+    } else {
+      copies += fmt::format("sbcast --force {} {}\n", shell_word((site.directory / source).native()), in_stage(name));
+    }
+  };
+  for (const auto& path : request.staged) {
+    const fs::path source = storage::local_path(path);
+    const fs::path name = storage::file_name(path);
+    add(source, name);
+    if (!fs::is_directory(source)) continue;
+    for (const auto& entry : fs::recursive_directory_iterator(source))
+      add(entry, name / entry.path().lexically_relative(source));
+  }
+  return fmt::format(R"(
+# Copies on each node's own disk. The ranks remove them when they end.
+export WINDLASS_STAGE=${{TMPDIR:-/tmp}}/windlass-stage-$SLURM_JOB_ID
+srun --mpi=none {} \
+  sh -c 'umask 077 && mkdir -p "$1" && test -O "$1" && mkdir -p "$@"' sh "$WINDLASS_STAGE"{}
+{})",
+                     task_options(request), folders, copies);
+}
+
+/// A word that names a staged file, or something in a staged folder, gets the copy instead.
+std::string command_word(const std::string& word, const Request& request) {
+  const auto start = word.starts_with("--") ? word.find('=') + 1 : 0;
+  const auto named = fs::path(word.substr(start)).lexically_normal();
+  for (const auto& path : request.staged) {
+    const auto inside = named.lexically_relative(fs::path(path).lexically_normal());
+    if (inside.empty() || *inside.begin() == "..") continue;
+    const fs::path name = storage::file_name(path);
+    return (start == 0 ? "" : shell_word(word.substr(0, start))) + in_stage(inside == "." ? name : name / inside);
+  }
+  return shell_word(word);
+}
+
+}  // namespace
+
+std::string shell_word(std::string_view text) {
+  if (is_plain(text)) return std::string(text);
+  // Control characters are escaped, so that no word makes a line of its own: sbatch reads lines, not words.
+  const auto is_control = [](unsigned char letter) { return letter < ' ' || letter == 0x7f; };
+  const bool escapes = std::ranges::any_of(text, is_control);
+  std::string word = escapes ? "$'" : "'";
+  for (const char letter : text) {
+    if (escapes && (is_control(letter) || letter == '\\' || letter == '\'')) {
+      word += fmt::format("\\x{:02x}", static_cast<unsigned char>(letter));
+    } else {
+      word += letter == '\'' ? R"('\'')" : std::string(1, letter);
+    }
+  }
+  return word + '\'';
+}
+
+std::string job_script(const Request& request, const Site& site) {
+  const JobShape& shape = request.shape;
+  std::vector<std::string> command;
+  command.reserve(request.command.size());
+  for (const auto& word : request.command) command.push_back(command_word(word, request));
+  const auto out = shape.out.empty() ? "" : " --out " + shell_word(shape.out);
+  return fmt::format(
+      R"(#!/bin/bash
+# Written by `windlass submit`.
+{header}
+set -e
+trap '' USR1 # until the supervisor is there to take it
+cd {directory}
+export WINDLASS_JOB=$PWD/{job}
+{environment}{staging}
+# The supervisor turns USR1 into a checkpoint, and restarts the job until its run has finished.
+exec {windlass} supervise --workers {workers} --servers {servers} --max-restarts {restarts}{out}{local} -- \
+  {launcher} \
+  bash "$WINDLASS_JOB/rank.sh" \
+  {command}{added}
+)",
+      fmt::arg("header", request.local ? "" : slurm_header(request, site)),
+      fmt::arg("directory", shell_word(site.directory.native())), fmt::arg("job", site.job.string()),
+      fmt::arg("environment", environment_lines(request)), fmt::arg("staging", staging_lines(request, site)),
+      fmt::arg("windlass", shell_word(site.windlass.native())), fmt::arg("workers", shape.workers),
+      fmt::arg("servers", shape.servers), fmt::arg("restarts", shape.max_restarts), fmt::arg("out", out),
+      fmt::arg("local", request.local ? " --local" : ""), fmt::arg("launcher", launcher_words(request, site)),
+      fmt::arg("command", fmt::join(command, " ")), fmt::arg("added", request.adds_out ? out : ""));
+}
+
+std::string_view rank_script() {
+  return R"sh(#!/bin/bash
+# Runs one rank with a log of its own, and records how it ends: launchers can exit 0 after losing ranks.
+rank=${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-$SLURM_PROCID}}}
+exec >>"$WINDLASS_JOB/rank-$rank.log" 2>&1
+echo "== start $WINDLASS_START: rank $rank on $(uname -n), $(date '+%F %T')"
+
+trap 'kill -USR1 "$program" 2>/dev/null' USR1
+trap 'kill -TERM "$program" 2>/dev/null' TERM
+"$@" &
+program=$!
+while kill -0 "$program" 2>/dev/null; do wait "$program"; done # a signal ends a wait
+wait "$program"
+status=$?
+
+: >"$WINDLASS_JOB/exits/$WINDLASS_START-$rank-$status"
+[[ $WINDLASS_STAGE != */windlass-stage-"$SLURM_JOB_ID" ]] || rm -rf "$WINDLASS_STAGE" 2>/dev/null
+exit $((status == 75 ? 0 : status)) # a stop with a checkpoint is no reason for the launcher to kill the others
+)sh";
+}
+
+}  // namespace windlass::launch

@@ -1,0 +1,6 @@
+# The other family of MPI libraries, for tests.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - mpich=4.3
