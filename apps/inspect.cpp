@@ -3,6 +3,7 @@
 
 #include "base/fail.hpp"
 #include "commands.hpp"
+#include "data/statistics.hpp"
 #include "data/summary.hpp"
 #include "shared_options.hpp"
 #include "storage/staging.hpp"
@@ -16,13 +17,14 @@ constexpr const char* kExamples = R"(Examples:
   windlass inspect data/lenet.prototxt
   windlass inspect net.prototxt --data train_lmdb --phase test
   windlass inspect data/lenet.prototxt --profile
-  windlass inspect 'train/*.h5'
+  windlass inspect 'train/*.h5' --statistics
   windlass inspect s3://bucket/train          lists a URL and tries the credentials; with --data, fetches and reads it)";
 
 struct InspectOptions : NetOptions {
   std::vector<std::string> paths;
   std::optional<Phase> phase;
   bool profile = false;
+  bool statistics = false;
   int threads = 1;
 };
 
@@ -42,8 +44,10 @@ std::string inspect(InspectOptions options) {
     if (names_net || !options.data.empty() || options.batch || options.phase || options.profile) {
       refuse("{} is a data set, which takes no options; to inspect a net on it, give it as --data", options.paths[0]);
     }
-    return to_string(summarize_dataset(options.paths, options.images));
+    return to_string(summarize_dataset(options.paths, options.images)) +
+           (options.statistics ? describe_values(options.paths, options.images) : "");
   }
+  if (options.statistics) refuse("--statistics describes a data set, which goes in place of the net");
   if (options.paths.size() + (options.net.empty() ? 0 : 1) > 1) refuse("inspect takes one net at a time");
   if (!options.paths.empty()) options.net = options.paths.front();
   return describe_net(options, options.phase.value_or(Phase::train),
@@ -62,6 +66,7 @@ void add_inspect_command(CLI::App& app) {
   add_count(command, "--batch", options->batch, 1, kMaxBatch, "Default: the net's");
   add_choice<Phase>(command, "--phase", options->phase, {{"train", Phase::train}, {"test", Phase::test}},
                     "Default: train");
+  command.add_flag("--statistics", options->statistics, "Read all data, and show each channel's mean and spread");
   auto* profile = command.add_flag("--profile", options->profile, "Time each kernel of a step on this CPU");
   add_count<int>(command, "--threads", options->threads, 1, kMaxThreads, "Default: 1")->needs(profile);
   command.callback([options] { fmt::print("{}", inspect(*options)); });

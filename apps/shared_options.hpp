@@ -68,6 +68,7 @@ CLI::Option* add_choice(CLI::App& app, const std::string& name, Target& target,
 
 /// The options that say where images are, and what size and colours they are given.
 inline void add_image_options(CLI::App& app, ImageOptions& options, bool for_a_net, bool for_training = false) {
+  const char* group = "Images";
   const auto add = [&](const std::string& flag, const std::string& type, const std::string& help) {
     const auto read = [flag, &options](const std::string& text) {
       try {
@@ -76,7 +77,7 @@ inline void add_image_options(CLI::App& app, ImageOptions& options, bool for_a_n
         throw CLI::ValidationError(error.what());
       }
     };
-    app.add_option_function<std::string>(flag, read, help)->type_name(type)->group("Images");
+    return app.add_option_function<std::string>(flag, read, help)->type_name(type)->group(group);
   };
   add("--image-root", "DIR", "Where the names in a list of images start from");
   add("--classes", "PATH", "Number the class folders as in this folder, or this file of names");
@@ -91,6 +92,17 @@ inline void add_image_options(CLI::App& app, ImageOptions& options, bool for_a_n
   if (for_a_net) {
     add("--mean", "X[,X,X]", "Subtract this, for a net that has no transform_param");
     add("--scale", "X[,X,X]", "Then multiply by this");
+
+    group = "HDF5 and NetCDF-4";
+    add("--bind", "INPUT=DATASET",
+        "As in x=/fields/t, 'x=t[0,2:4]' for channels, or y=t@+1 for a later step. Repeat it to join channels")
+        ->trigger_on_parse();
+    add("--normalize", "INPUT=MEANS:DEVIATIONS", "By channel, as `inspect --statistics` prints it")->trigger_on_parse();
+    add("--patch", "AxB...", "Crop the last axes of inputs and targets alike: at random in training, else centred");
+    if (for_training)
+      add("--flip", "AXIS,...", "Flip inputs and targets alike along these axes, each half of the time");
+    app.add_flag("--sample-per-file", options.arrays.sample_per_file, "The datasets have no axis that counts samples")
+        ->group(group);
   }
 }
 

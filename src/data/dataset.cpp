@@ -64,6 +64,17 @@ class ZippedDataset final : public Dataset {
   std::vector<Field> fields_;
 };
 
+/// A mask that stayed as it is would silently cease to match its mirrored or cropped image.
+void require_no_targets_on_the_image(const Dataset& data, const std::string& name) {
+  const Field& image = data.fields().front();
+  for (const Field& other : std::span(data.fields()).subspan(1)) {
+    if (std::min(image.shape.size(), other.shape.size()) < 2) continue;
+    if (!std::ranges::equal(std::span(image.shape).last(2), std::span(other.shape).last(2))) continue;
+    refuse("{}: the options for images would change '{}' but not '{}'; --patch and --flip change both alike", name,
+           image.name, other.name);
+  }
+}
+
 /// One member searches, which spares the file system and makes all agree.
 DataFiles find_once(const std::vector<std::string>& locations, HostGroup& host, const ReaderOptions& options) {
   std::string packed;
@@ -119,11 +130,17 @@ void check_data_size(const std::string& name, std::int64_t samples, const std::v
 
 std::unique_ptr<Dataset> open_dataset(const DataSource& source, HostGroup& host, const ReaderOptions& options) {
   const auto files = find_once(source.locations, host, options);
+  if (files.format != DataFormat::hdf5 && source.images.arrays.any()) {
+    refuse("{}: {} is for HDF5 and NetCDF-4 files; images take --crop, --mirror, --mean and --scale",
+           name_of(files.paths), array_flags(source.images.arrays).front().first);
+  }
   std::unique_ptr<Dataset> data;
   if (files.format == DataFormat::lmdb) {
     data = open_lmdb(files.paths, source, host, options);
   } else if (files.format == DataFormat::hdf5) {
-    data = images::reshape_images(open_hdf5(files.paths, source, host, options), source, options.threads);
+    data = open_hdf5(files.paths, source, host, options);
+    if (images::reshapes(source.images)) require_no_targets_on_the_image(*data, name_of(files.paths));
+    data = images::reshape_images(std::move(data), source, options.threads);
   } else {
     data = images::decode_images(images::open_image_files(files.paths, source.images, host), source, options.threads);
   }

@@ -85,6 +85,9 @@ struct DataSource {
 
   /// Seeds the random crops and flips of training. Without it, nothing is random.
   std::optional<RandomKey> augmentation;
+
+  /// For what a file marks as missing. After normalisation, 0 is the channel's mean.
+  float missing_value = 0;
 };
 
 struct ReaderOptions {

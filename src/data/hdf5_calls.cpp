@@ -40,10 +40,15 @@ std::vector<hsize_t> extents(std::int64_t rows, const Shape& sample) {
   return all;
 }
 
-RowSelection::RowSelection(hid_t dataset, Range rows, const Shape& sample) : in_file(H5Dget_space(dataset)) {
-  const auto start = extents(rows.begin, Shape(sample.size(), 0));
-  const auto count = extents(rows.size(), sample);
-  if (H5Sselect_hyperslab(*in_file, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr) < 0) return;
+Selection::Selection(hid_t dataset, std::span<const Range> box) : in_file(H5Dget_space(dataset)) {
+  std::vector<hsize_t> start;
+  std::vector<hsize_t> count;
+  for (const Range range : box) {
+    start.push_back(range.begin);
+    count.push_back(range.size());
+  }
+  if (!box.empty() && H5Sselect_hyperslab(*in_file, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr) < 0)
+    return;
   in_memory = Handle(H5Screate_simple(static_cast<int>(count.size()), count.data(), nullptr));
 }
 

@@ -3,6 +3,7 @@
 #include <hdf5.h>
 
 #include <mutex>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -45,9 +46,10 @@ hid_t native_type(ElementType type);
 /// [rows, sample...]
 std::vector<hsize_t> extents(std::int64_t rows, const Shape& sample);
 
-/// The two dataspaces that H5Dread and H5Dwrite need to move whole rows. If making them fails, so does that call.
-struct RowSelection {
-  RowSelection(hid_t dataset, Range rows, const Shape& sample);
+/// The two dataspaces that H5Dread and H5Dwrite need to move a range along each axis. If making them fails, so does
+/// that call.
+struct Selection {
+  Selection(hid_t dataset, std::span<const Range> box);
 
   Handle in_memory;
   Handle in_file;

@@ -23,6 +23,7 @@ constexpr std::size_t kMaxOpenFiles = 4;
 struct FileFacts {
   std::int64_t rows;
   std::int64_t chunk_rows;
+  bool may_miss_values;
 };
 
 /// What opening every file tells.
@@ -37,14 +38,15 @@ std::vector<std::string> names_of(const std::vector<Field>& fields) {
   return names;
 }
 
-Survey survey_files(const std::vector<std::string>& paths, const std::vector<std::string>& wanted) {
+Survey survey_files(const std::vector<std::string>& paths, const std::vector<std::string>& wanted,
+                    bool sample_per_file) {
   const auto lock = hdf5::lock();
-  auto fields = Hdf5File(paths.front(), wanted).fields();
+  auto fields = Hdf5File(paths.front(), wanted, sample_per_file).fields();
   const auto names = names_of(fields);
   Survey survey;
   std::int64_t rows = 0;
   for (const auto& path : paths) {
-    const Hdf5File file(path, names);
+    const Hdf5File file(path, names, sample_per_file);
     for (std::size_t i = 0; i < fields.size(); ++i) {
       const auto& found = file.fields()[i];
       if (found.shape != fields[i].shape) {
@@ -53,7 +55,7 @@ Survey survey_files(const std::vector<std::string>& paths, const std::vector<std
       }
       if (found.type != ElementType::u8) fields[i].type = found.type;
     }
-    survey.files.push_back({file.rows(), file.chunk_rows()});
+    survey.files.push_back({file.rows(), file.chunk_rows(), file.may_miss_values()});
     rows += file.rows();
     if (rows > 0) check_data_size(name_of(paths), rows, fields);
   }
@@ -64,20 +66,20 @@ Survey survey_files(const std::vector<std::string>& paths, const std::vector<std
 
 /// Reads whole blocks into the host's cache and copies samples from there, since a call to HDF5 costs as much as
 /// copying a hundred small samples. A block holds each field's rows in turn.
-class Hdf5Dataset final : public Dataset {
+class Hdf5Dataset final : public arrays::StoredArrays {
  public:
-  Hdf5Dataset(std::vector<std::string> paths, std::vector<std::string> names, HostGroup& host,
+  Hdf5Dataset(std::vector<std::string> paths, std::vector<std::string> names, bool sample_per_file, HostGroup& host,
               const ReaderOptions& options)
-      : paths_(std::move(paths)), copies_(paths_), names_(std::move(names)) {
+      : paths_(std::move(paths)), copies_(paths_), names_(std::move(names)), sample_per_file_(sample_per_file) {
     Survey survey;
-    host.once([&] { survey = survey_files(paths_, names_); });
-    std::int64_t chunk_rows = 0;
+    host.once([&] { survey = survey_files(paths_, names_, sample_per_file_); });
     for (const auto& file : share_from_first(host, survey.files)) {
       rows_.add_file(file.rows);
-      chunk_rows = std::max(chunk_rows, file.chunk_rows);
+      chunk_rows_ = std::max(chunk_rows_, file.chunk_rows);
+      may_miss_values_ = may_miss_values_ || file.may_miss_values;
     }
     define_fields(share_from_first(host, survey.types));
-    blocking_ = choose_blocking(size(), sample_bytes(), chunk_rows);
+    blocking_ = blocking_of(size());
     make_cache(host, options.cache_bytes);
   }
 
@@ -85,6 +87,11 @@ class Hdf5Dataset final : public Dataset {
   const std::vector<Field>& fields() const override { return fields_; }
   Blocking blocking() const override { return blocking_; }
   std::int64_t chunks_read() const override { return chunks_read_; }
+  const FileRows& file_rows() const override { return rows_; }
+  bool may_miss_values() const override { return may_miss_values_; }
+  Blocking blocking_of(std::int64_t samples) const override {
+    return choose_blocking(samples, sample_bytes(), chunk_rows_);
+  }
 
   void expect_reads(Range samples) const override {
     const auto block = blocking_.block_rows;
@@ -97,6 +104,7 @@ class Hdf5Dataset final : public Dataset {
 
   std::string locate(std::int64_t sample) const override {
     const auto place = rows_.find(sample);
+    if (sample_per_file_) return paths_[place.file];
     return fmt::format("{}: row {}", paths_[place.file], place.row);
   }
 
@@ -108,12 +116,7 @@ class Hdf5Dataset final : public Dataset {
         ++i;
         continue;
       }
-      const auto block = samples[i] / blocking_.block_rows;
-      const auto rows = overlap({block * blocking_.block_rows, (block + 1) * blocking_.block_rows}, {0, size()});
-      const auto fill = [&](std::byte* bytes) {
-        read_files(rows, [&](std::size_t field) { return bytes + block_offsets_[field]; });
-      };
-      cache_->with_block(block, fill, [&](const std::byte* bytes) {
+      with_block_of(samples[i], [&](Range rows, const std::byte* bytes) {
         for (; i < samples.size() && rows.begin <= samples[i] && samples[i] < rows.end; ++i) {
           for (std::size_t field = 0; field < fields_.size(); ++field) {
             const auto* row = bytes + block_offsets_[field] + (samples[i] - rows.begin) * row_bytes_[field];
@@ -124,10 +127,44 @@ class Hdf5Dataset final : public Dataset {
     }
   }
 
+  void read_box(std::size_t field, std::int64_t row, const arrays::Box& box, std::byte* into) const override {
+    constexpr std::int64_t kSmallPart = 4;
+    constexpr std::size_t kLargeRowBytes = std::size_t{256} << 10U;
+    const auto& [name, shape, type] = fields_[field];
+    std::int64_t values = 1;
+    for (const Range range : box) values *= range.size();
+    const bool wants_little = blocking_.block_rows == 1 && values * kSmallPart <= element_count(shape) &&
+                              static_cast<std::size_t>(sample_bytes()) >= kLargeRowBytes;
+    if (!cache_ || wants_little) {
+      const auto lock = hdf5::lock();
+      const auto place = rows_.find(row);
+      open(place.file).read(field, {place.row, place.row + 1}, box, type, into);
+      return;
+    }
+    with_block_of(row, [&](Range rows, const std::byte* bytes) {
+      const std::byte* sample = bytes + block_offsets_[field] + (row - rows.begin) * row_bytes_[field];
+      const std::size_t run_bytes = (box.empty() ? 1 : box.back().size()) * size_of(type);
+      arrays::for_each_run(shape, box, 0, [&](std::int64_t offset) {
+        into = std::copy_n(sample + offset * size_of(type), run_bytes, into);
+      });
+    });
+  }
+
  private:
+  /// Calls `use(rows, bytes)` on the cached block that holds `row`.
+  template <typename Use>
+  void with_block_of(std::int64_t row, const Use& use) const {
+    const auto block = row / blocking_.block_rows;
+    const auto rows = overlap({block * blocking_.block_rows, (block + 1) * blocking_.block_rows}, {0, size()});
+    const auto fill = [&](std::byte* bytes) {
+      read_files(rows, [&](std::size_t field) { return bytes + block_offsets_[field]; });
+    };
+    cache_->with_block(block, fill, [&](const std::byte* bytes) { use(rows, bytes); });
+  }
+
   void define_fields(std::span<const ElementType> types) {
     const auto lock = hdf5::lock();
-    fields_ = Hdf5File(paths_.front(), names_).fields();
+    fields_ = Hdf5File(paths_.front(), names_, sample_per_file_).fields();
     names_ = names_of(fields_);
     for (std::size_t field = 0; field < fields_.size(); ++field) {
       fields_[field].type = types[field];
@@ -158,7 +195,8 @@ class Hdf5Dataset final : public Dataset {
       const Range rows{place.row, place.row + count};
       const auto& file = open(place.file);
       for (std::size_t field = 0; field < fields_.size(); ++field) {
-        file.read(field, rows, fields_[field].type, destination(field) + (next - samples.begin) * row_bytes_[field]);
+        file.read(field, rows, arrays::all_of(fields_[field].shape), fields_[field].type,
+                  destination(field) + (next - samples.begin) * row_bytes_[field]);
       }
       chunks_read_ += file.chunks_holding(rows);
       next += count;
@@ -173,7 +211,7 @@ class Hdf5Dataset final : public Dataset {
     }
     if (open_files_.size() == kMaxOpenFiles) open_files_.pop_back();
     copies_[index] = storage::fetch(copies_[index]);
-    Hdf5File file(copies_[index], names_);
+    Hdf5File file(copies_[index], names_, sample_per_file_);
     const bool same_shapes = std::ranges::equal(file.fields(), fields_, {}, &Field::shape, &Field::shape);
     if (!same_shapes || file.rows() != rows_.samples_of(index).size()) {
       refuse("{}: the file changed while it was being read", paths_[index]);
@@ -186,7 +224,10 @@ class Hdf5Dataset final : public Dataset {
   std::vector<std::string> paths_;
   mutable std::vector<std::string> copies_;  // a URL until the file has been fetched; guarded by hdf5::lock()
   std::vector<std::string> names_;
+  bool sample_per_file_;
   FileRows rows_;
+  std::int64_t chunk_rows_ = 0;
+  bool may_miss_values_ = false;
   std::vector<Field> fields_;
   std::vector<std::size_t> row_bytes_;
   std::vector<std::size_t> block_offsets_;
@@ -198,14 +239,10 @@ class Hdf5Dataset final : public Dataset {
 
 }  // namespace
 
-std::unique_ptr<Dataset> open_hdf5(const std::vector<std::string>& paths, const DataSource& source, HostGroup& host,
-                                   const ReaderOptions& options) {
-  auto names = source.fields;
-  if (!source.optional_label.empty()) {
-    const auto lock = hdf5::lock();
-    if (Hdf5File(paths.front(), names).has_rows_of(source.optional_label)) names.push_back(source.optional_label);
-  }
-  return std::make_unique<Hdf5Dataset>(paths, std::move(names), host, options);
+std::unique_ptr<arrays::StoredArrays> arrays::open_stored(const std::vector<std::string>& paths,
+                                                          std::vector<std::string> names, bool sample_per_file,
+                                                          HostGroup& host, const ReaderOptions& options) {
+  return std::make_unique<Hdf5Dataset>(paths, std::move(names), sample_per_file, host, options);
 }
 
 }  // namespace windlass

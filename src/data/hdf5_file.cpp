@@ -20,14 +20,6 @@ using hdf5::Handle;
 constexpr std::size_t kChunkCacheBytes = std::size_t{16} << 20U;
 constexpr std::size_t kChunkCacheSlots = 1009;
 
-/// Empty for a scalar, and for anything but a dataset.
-Shape extents_of(hid_t dataset) {
-  const Handle space(H5Dget_space(dataset));
-  std::array<hsize_t, H5S_MAX_RANK> extents{};
-  const int rank = H5Sget_simple_extent_dims(*space, extents.data(), nullptr);
-  return {extents.begin(), extents.begin() + std::max(rank, 0)};
-}
-
 bool is_numeric(hid_t dataset) {
   const auto kind = H5Tget_class(*Handle(H5Dget_type(dataset)));
   return kind == H5T_INTEGER || kind == H5T_FLOAT || kind == H5T_ENUM;  // h5py stores booleans as an enum
@@ -46,7 +38,18 @@ Result Hdf5File::check(Result result) const {
   return result;
 }
 
-Hdf5File::Hdf5File(std::string path, std::vector<std::string> names) : path_(std::move(path)) {
+/// With the rows first. Empty for a scalar that has none, and for anything but a dataset.
+Shape Hdf5File::extents_of(hid_t dataset) const {
+  const Handle space(H5Dget_space(dataset));
+  std::array<hsize_t, H5S_MAX_RANK> extents{};
+  const int rank = H5Sget_simple_extent_dims(*space, extents.data(), nullptr);
+  Shape shape(extents.begin(), extents.begin() + std::max(rank, 0));
+  if (is_one_sample_ && H5Sget_simple_extent_npoints(*space) > 0) shape.insert(shape.begin(), 1);
+  return shape;
+}
+
+Hdf5File::Hdf5File(std::string path, std::vector<std::string> names, bool is_one_sample)
+    : path_(std::move(path)), is_one_sample_(is_one_sample) {
   const auto access = hdf5::unlocked_access();
   check(H5Pset_cache(*access, 0, kChunkCacheSlots, kChunkCacheBytes, 1.0));
   if (storage::is_remote(path_)) check(hdf5::read_in_ranges(*access));
@@ -95,14 +98,17 @@ void Hdf5File::add_field(const std::string& name) {
   const auto extents = extents_of(*stored.dataset);
   if (extents.empty() || !is_numeric(*stored.dataset)) refuse("{}: '{}' is not an array of numbers", path_, name);
   if (!fields_.empty() && extents.front() != rows_) {
-    refuse("{}: '{}' has {} rows but '{}' has {}", path_, fields_.front().name, rows_, name, extents.front());
+    refuse("{}: '{}' has {} rows but '{}' has {}; if each file is one sample, give --sample-per-file", path_,
+           fields_.front().name, rows_, name, extents.front());
   }
   rows_ = extents.front();
 
   Field field{name, {extents.begin() + 1, extents.end()}};
   check_data_size(path_, rows_ == 0 ? 1 : rows_, {field});  // one file of many may be empty
   const bool is_label = element_count(field.shape) == 1 || name.find("label") != std::string::npos;
-  if (!is_label && holds_unsigned_bytes(*stored.dataset)) field.type = ElementType::u8;
+  stored.packing = arrays::Packing(*stored.dataset);
+  if (!is_label && !stored.packing.changes_values() && holds_unsigned_bytes(*stored.dataset))
+    field.type = ElementType::u8;
   examine_chunks(field, stored);
   fields_.push_back(std::move(field));
   stored_.push_back(std::move(stored));
@@ -111,8 +117,9 @@ void Hdf5File::add_field(const std::string& name) {
 void Hdf5File::examine_chunks(const Field& field, Stored& stored) const {
   const Handle creation(check(H5Dget_create_plist(*stored.dataset)));
   if (H5Pget_layout(*creation) != H5D_CHUNKED) return;
-  std::array<hsize_t, H5S_MAX_RANK> chunk{};
+  std::array<hsize_t, H5S_MAX_RANK + 1> chunk{};
   check(H5Pget_chunk(*creation, H5S_MAX_RANK, chunk.data()));
+  if (is_one_sample_) std::shift_right(chunk.begin(), chunk.end(), 1);
   const auto extent = [&](std::size_t axis) { return std::max<std::int64_t>(1, chunk.at(axis)); };
   stored.chunk_rows = std::min(extent(0), rows_);
   stored.chunks_across = 1;
@@ -157,13 +164,22 @@ std::int64_t Hdf5File::chunks_holding(Range rows) const {
   return chunks;
 }
 
-void Hdf5File::read(std::size_t field, Range rows, ElementType as, std::byte* into) const {
+bool Hdf5File::may_miss_values() const {
+  return std::ranges::any_of(stored_, [](const Stored& stored) { return stored.packing.marks_missing_values(); });
+}
+
+void Hdf5File::read(std::size_t field, Range rows, const arrays::Box& box, ElementType as, std::byte* into) const {
   const auto dataset = *stored_[field].dataset;
-  const hdf5::RowSelection selection(dataset, rows, fields_[field].shape);
+  arrays::Box part = box;
+  if (!is_one_sample_) part.insert(part.begin(), rows);
+  const hdf5::Selection selection(dataset, part);
   if (H5Dread(dataset, hdf5::native_type(as), *selection.in_memory, *selection.in_file, H5P_DEFAULT, into) < 0) {
     refuse("{}: cannot read rows {} to {} of '{}': {}", path_, rows.begin, rows.end - 1, fields_[field].name,
            hdf5::last_error());
   }
+  if (as != ElementType::f32) return;
+  const auto count = static_cast<std::size_t>(H5Sget_simple_extent_npoints(*selection.in_memory));
+  stored_[field].packing.unpack({reinterpret_cast<float*>(into), count});
 }
 
 }  // namespace windlass

@@ -3,6 +3,7 @@
 
 #include "base/fail.hpp"
 #include "base/portable.hpp"
+#include "data/arrays/stored_arrays.hpp"
 #include "data/batch.hpp"
 #include "data/hdf5_calls.hpp"
 #include "data/output_draft.hpp"
@@ -101,7 +102,9 @@ class Hdf5Output final : public Hdf5Writer {
   }
 
   void write(hid_t dataset, hid_t type, Range rows, const Shape& sample, const void* values) const {
-    const hdf5::RowSelection selection(dataset, rows, sample);
+    auto box = arrays::all_of(sample);
+    box.insert(box.begin(), rows);
+    const hdf5::Selection selection(dataset, box);
     check(H5Dwrite(dataset, type, *selection.in_memory, *selection.in_file, H5P_DEFAULT, values));
   }
 

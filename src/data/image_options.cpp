@@ -4,30 +4,16 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <limits>
-#include <ranges>
 
 #include "base/fail.hpp"
+#include "data/number_lists.hpp"
 
 namespace windlass {
 namespace {
 
 constexpr std::int64_t kMaxSide = 16384;
 constexpr std::array<std::string_view, 3> kChannelNames{"grey", "bgr", "rgb"};
-
-/// Empty unless all of `text` is numbers from `least` to `most` with a separator between them.
-template <typename T>
-std::vector<T> numbers_in(std::string_view text, char separator, T least, T most) {
-  std::vector<T> numbers;
-  for (const auto part : std::views::split(text, separator)) {
-    T number{};
-    const auto [end, error] = std::from_chars(part.begin(), part.end(), number);
-    if (error != std::errc{} || end != part.end() || !(least <= number && number <= most)) return {};
-    numbers.push_back(number);
-  }
-  return numbers;
-}
 
 }  // namespace
 
@@ -71,13 +57,13 @@ void set_image_option(ImageOptions& options, std::string_view flag, const std::s
     auto& values = flag == "--mean" ? options.mean : options.scale;
     values = numbers_in(value, ',', std::numeric_limits<float>::lowest(), std::numeric_limits<float>::max());
     require(!values.empty(), "a number, or one for each channel with commas between them");
-  } else {
+  } else if (!set_array_option(options.arrays, flag, value)) {
     refuse("{} is no option for images", flag);
   }
 }
 
 std::vector<std::pair<std::string, std::string>> image_flags(const ImageOptions& options) {
-  std::vector<std::pair<std::string, std::string>> flags;
+  auto flags = array_flags(options.arrays);
   const auto add = [&](const char* flag, auto value) { flags.emplace_back(flag, fmt::format("{}", std::move(value))); };
   if (!options.root.empty()) add("--image-root", options.root);
   if (!options.classes.empty()) add("--classes", options.classes);

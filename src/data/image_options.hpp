@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "data/arrays/array_options.hpp"
+
 namespace windlass {
 
 /// All zero where it stands for "none".
@@ -37,6 +39,8 @@ struct ImageOptions {
   bool mirror = false;               // in training: flips half of the samples
   std::vector<float> mean;           // one value, or one for each channel
   std::vector<float> scale;          // likewise; applied after the mean
+
+  ArrayOptions arrays;  // for HDF5, before any of the above
 
   bool operator==(const ImageOptions&) const = default;
 };

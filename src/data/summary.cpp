@@ -57,12 +57,18 @@ DatasetSummary summarize_dataset(const std::vector<std::string>& locations, cons
   const auto host = solitary_host_group();
   const DataFiles files = find_data_files(locations);
   if (const auto store = images::open_image_store(files, options, *host)) return summarize_images(*store);
-  const auto data = open_dataset({locations, {}}, *host, kSinglePass);
+  const auto data = open_dataset({.locations = locations, .images = {.arrays = options.arrays}}, *host, kSinglePass);
   DatasetSummary summary{data->size(), data->fields()};
   if (files.format == DataFormat::lmdb) {
     summary.label_counts = count_labels(*data, 1);
   } else if (std::ranges::count(summary.fields, "label", &Field::name) > 0) {
-    summary.label_counts = count_labels(*open_dataset({locations, {"label"}}, *host, kSinglePass), 0);
+    summary.label_counts =
+        count_labels(*open_dataset({.locations = locations,
+                                    .fields = {"label"},
+                                    .images = {.arrays = {.bindings = options.arrays.bindings,
+                                                          .sample_per_file = options.arrays.sample_per_file}}},
+                                   *host, kSinglePass),
+                     0);
   }
   return summary;
 }

@@ -24,7 +24,8 @@ struct DatasetSummary {
 /// Whether a location is one that a DataSource takes, and so not, say, a net.
 bool is_dataset(const std::string& location);
 
-/// Reads every label. `locations` are as in DataSource; of the options, only the root and the classes count.
+/// Reads every label. `locations` are as in DataSource; of the options, only the root, the classes and the arrays
+/// count.
 DatasetSummary summarize_dataset(const std::vector<std::string>& locations, const ImageOptions& options = {});
 
 /// Lines for people to read, each ending in a newline.

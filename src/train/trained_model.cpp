@@ -25,10 +25,11 @@ TestOptions completed(TestOptions options) {
     options.net = inputs->net;
   }
   if (options.data.empty()) options.data = inputs->val;
+  const bool binds_anew = !options.images.arrays.bindings.empty();
   const auto given = image_flags(std::exchange(options.images, {}));
-  for (const auto& flags : {inputs->image_flags, given}) {
-    for (const auto& [flag, value] : flags) set_image_option(options.images, flag, value);
-  }
+  for (const auto& [flag, value] : inputs->image_flags) set_image_option(options.images, flag, value);
+  if (binds_anew) options.images.arrays.bindings.clear();
+  for (const auto& [flag, value] : given) set_image_option(options.images, flag, value);
   if (options.images.classes.empty()) options.images.classes = classes_of(inputs->data);
   return options;
 }

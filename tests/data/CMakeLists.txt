@@ -3,7 +3,7 @@ find_package(ZLIB REQUIRED)
 
 windlass_test(data
   SOURCES
-    augmentation_test.cpp decoding_test.cpp image_files_test.cpp
+    arrays_test.cpp augmentation_test.cpp decoding_test.cpp image_files_test.cpp
     convert_test.cpp forked_host.cpp hdf5_test.cpp helpers.cpp lmdb_test.cpp loader_test.cpp order_test.cpp
     sharding_test.cpp sources_test.cpp storage_test.cpp
   LIBRARIES windlass_data HDF5::HDF5 lmdb::lmdb ZLIB::ZLIB)
