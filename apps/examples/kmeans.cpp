@@ -51,7 +51,9 @@ Points read_own_points(const windlass::Job& job, const std::string& file) {
 /// Each round adds the point that is farthest from the centres so far.
 Points first_centres(const windlass::Job& job, const Points& points, int k) {
   const auto farthest = [](const Points& among, const Points& centres) {
-    const auto gap = [&](Point point) { return centres.empty() ? 0 : distance(point, centres[nearest(centres, point)]); };
+    const auto gap = [&](Point point) {
+      return centres.empty() ? 0 : distance(point, centres[nearest(centres, point)]);
+    };
     return among.empty() ? Points{} : Points{*std::ranges::max_element(among, {}, gap)};
   };
   const auto propose = [&](const Points& centres) { return farthest(points, centres); };

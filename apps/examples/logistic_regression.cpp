@@ -23,7 +23,8 @@ int main(int argc, char** argv) {
         const double y = rows.labels[r] > 0 ? 1 : -1;
         double margin = 0;
         for (auto i = rows.starts[r]; i < rows.starts[r + 1]; ++i) margin += y * w.at(rows.keys[i]) * rows.values[i];
-        for (auto i = rows.starts[r]; i < rows.starts[r + 1]; ++i) g[rows.keys[i]] -= y * rows.values[i] / (1 + std::exp(margin));
+        for (auto i = rows.starts[r]; i < rows.starts[r + 1]; ++i)
+          g[rows.keys[i]] -= y * rows.values[i] / (1 + std::exp(margin));
         loss_and_rows[0] += std::log1p(std::exp(-margin));
       }
       gradient.increment(g);

@@ -29,7 +29,7 @@ struct Survey {
   std::string library;
   std::map<std::string, std::string> settings;  // the variables that choose transports
   std::vector<RankSetup> ranks;
-  std::vector<HostLink> links;            // every host is in at least one
+  std::vector<HostLink> links;        // every host is in at least one
   std::vector<std::string> warnings;  // each names its fix
 
   /// One line for people. Empty on one host.

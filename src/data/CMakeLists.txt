@@ -19,7 +19,7 @@ windlass_library(data
     schedule.cpp statistics.cpp summary.cpp thread_pool.cpp writers.cpp
     arrays/array_dataset.cpp arrays/array_options.cpp arrays/array_plan.cpp arrays/packing.cpp
     images/codec.cpp images/conversion.cpp images/image_dataset.cpp images/image_list.cpp images/image_store.cpp
-    images/huffman.cpp images/jpeg.cpp images/picture.cpp images/png.cpp images/resample.cpp images/view.cpp
+    images/jpeg.cpp images/picture.cpp images/png.cpp images/resample.cpp images/view.cpp
   PUBLIC windlass_base windlass_storage Threads::Threads
   PRIVATE HDF5::HDF5 lmdb::lmdb ZLIB::ZLIB hwy::hwy JPEG::JPEG PNG::PNG)
 set_source_files_properties(images/resample.cpp PROPERTIES COMPILE_DEFINITIONS

@@ -83,11 +83,11 @@ class Exchange {
 
   /// Collective over all ranks, at rest. A server serves inside this call until the workers make it, and has then
   /// applied all pushes. All ranks next meet in a collective of the caller's, and then go on or finish.
-  virtual void halt() {}
+  virtual void halt() = 0;
 
   /// On every rank, after `halt`, without collectives: the weights and the optimizer's state that this rank owns.
   /// It changes nothing, so that the run's result does not depend on when it is saved.
-  virtual void save(StateWriter& /*state*/) {}
+  virtual void save(StateWriter& state) = 0;
 
   /// Collective over all ranks, before the first step. Takes the state in place of the initial weights, whatever
   /// layout and rule saved it, and goes on from its step.
@@ -117,7 +117,7 @@ class Exchange {
   virtual std::int64_t end_step() = 0;
 
   /// Does the work of `restore`.
-  virtual void read_state(const SavedState& /*state*/) {}
+  virtual void read_state(const SavedState& state) = 0;
 
   std::int64_t first_step_ = 0;
   std::int64_t steps_done_ = 0;

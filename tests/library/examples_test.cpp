@@ -20,7 +20,8 @@ double number_after(const std::string& text, const std::string& label) {
 TEST(Examples, LogisticRegressionFindsTheOptimumOnAnyLayout) {
   const ScratchFolder folder;
   std::string rows;
-  for (int i = 0; i < 200; ++i) rows += fmt::format("{} 1:2\n{} 2:3\n", i % 4 > 0 ? "+1" : "-1", i % 10 > 0 ? "-1" : "+1");
+  for (int i = 0; i < 200; ++i)
+    rows += fmt::format("{} 1:2\n{} 2:3\n", i % 4 > 0 ? "+1" : "-1", i % 10 > 0 ? "-1" : "+1");
   const std::string data = folder.write("rows.txt", rows);
   const auto entropy = [](double p) { return -p * std::log(p) - (1 - p) * std::log(1 - p); };
   const std::string alone = succeed({.argv = {kExamples / "logistic_regression", data, "2", "0"}});
@@ -36,12 +37,14 @@ TEST(Examples, MatrixFactorizationRecoversPlantedRatingsOnAnyLayout) {
   for (int i = 0; i < 4000; ++i) {
     const std::uint64_t user = RandomKey{1}.below(60, i) << 40U;
     const std::uint64_t item = RandomKey{2}.below(40, i) + 1;
-    ratings += fmt::format("{} {} {}\n", user, item, 0.5 + taste(user, 0) * taste(item, 0) + taste(user, 1) * taste(item, 1));
+    ratings +=
+        fmt::format("{} {} {}\n", user, item, 0.5 + taste(user, 0) * taste(item, 0) + taste(user, 1) * taste(item, 1));
   }
   const std::string data = folder.write("ratings.txt", ratings);
   const auto program = kExamples / "matrix_factorization";
   const double alone = number_after(succeed({.argv = {program, data, folder / "a", "0"}}), "400 samples: loss ");
-  const double served = number_after(succeed(on_ranks(3, {.argv = {program, data, folder / "b", "1"}})), "400 samples: loss ");
+  const double served =
+      number_after(succeed(on_ranks(3, {.argv = {program, data, folder / "b", "1"}})), "400 samples: loss ");
   EXPECT_LT(alone, 0.01);
   EXPECT_NEAR(served, alone, 2e-4);
   EXPECT_TRUE(std::filesystem::exists(folder / "b/model/items"));

@@ -104,8 +104,9 @@ TEST_F(StoredRuns, NetsListsAndWeightsComeFromAStoreAndResultsGoThere) {
 
 TEST_F(StoredRuns, ARunInAStoreResumesOnAFreshHost) {
   const auto data = upload("train.h5", "train.h5");
-  const std::string train = fmt::format("train --net {} --data {} --val {} --threads 1 --global-batch 12 --servers 1 --keep 1 ",
-                                        upload("conv.prototxt", "net.prototxt"), data, data);
+  const std::string train =
+      fmt::format("train --net {} --data {} --val {} --threads 1 --global-batch 12 --servers 1 --keep 1 ",
+                  upload("conv.prototxt", "net.prototxt"), data, data);
   succeed(3, train + "--iters 30 --out undisturbed");
   for (const std::string scheme : {"swift", "s3"}) {
     const auto out = stores_->url(scheme, scheme + " run");
@@ -126,7 +127,8 @@ TEST_F(StoredRuns, ARunInAStoreResumesOnAFreshHost) {
     on_host("first", "--iters 12");
     std::string last_of_checkpoint;
     for (const Passage& passage : proxy.passages()) {
-      if (passage.method == "PUT" && passage.target.find("/checkpoints/") != std::string::npos) last_of_checkpoint = passage.target;
+      if (passage.method == "PUT" && passage.target.find("/checkpoints/") != std::string::npos)
+        last_of_checkpoint = passage.target;
     }
     EXPECT_THAT(last_of_checkpoint, ::testing::EndsWith("checkpoint.json"));
 

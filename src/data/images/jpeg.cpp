@@ -3,12 +3,9 @@
 #include <cstdio>  // jpeglib.h needs it first
 #include <cstdlib>
 #include <new>
-#include <optional>
 
 #include "base/fail.hpp"
-#include "base/portable.hpp"
 #include "data/images/codec.hpp"
-#include "data/images/huffman.hpp"
 
 // clang-format off
 #include <jpeglib.h>
@@ -78,66 +75,6 @@ void convert_cmyk(std::uint8_t* row, std::int64_t width, Channels channels) {
   }
 }
 
-/// Takes the place of the library's Huffman decoder, for the commonest kind of JPEG.
-class QuickScan {
- public:
-  static bool suits(const jpeg_decompress_struct& jpeg) {
-    constexpr bool kKnownLayout = LIBJPEG_TURBO_VERSION_NUMBER < 4'000'000;  // of EntropyDecoder
-    return kKnownLayout && !jpeg.progressive_mode && !jpeg.arith_code && jpeg.restart_interval == 0 &&
-           jpeg.comps_in_scan == jpeg.num_components && jpeg.Ss == 0 && jpeg.Se == DCTSIZE2 - 1;
-  }
-
-  /// Once decompression has started, which checks the tables. Only the blocks under `columns` are filled.
-  QuickScan(jpeg_decompress_struct& jpeg, Range columns, int reduction)
-      : reader_({reinterpret_cast<const char*>(jpeg.src->next_input_byte), jpeg.src->bytes_in_buffer}) {
-    const std::int64_t unit_width = (jpeg.num_components == 1 ? 1 : jpeg.max_h_samp_factor) * DCTSIZE / reduction;
-    wanted_ = {columns.begin / unit_width, ceil_div(columns.end, unit_width)};
-    const auto table = [&](int slot, const JHUFF_TBL* given) {
-      auto& made = tables_.at(slot);
-      if (!made) made = std::make_unique<HuffmanTable>(std::span(given->bits).last<16>(), given->huffval);
-      return made.get();
-    };
-    for (int i = 0; i < jpeg.comps_in_scan; ++i) {
-      const int dc = jpeg.cur_comp_info[i]->dc_tbl_no;
-      const int ac = jpeg.cur_comp_info[i]->ac_tbl_no;
-      components_.at(i) = {table(dc, jpeg.dc_huff_tbl_ptrs[dc]), table(NUM_HUFF_TBLS + ac, jpeg.ac_huff_tbl_ptrs[ac])};
-    }
-    jpeg.client_data = this;
-    reinterpret_cast<EntropyDecoder*>(jpeg.entropy)->decode_mcu = read_unit;
-  }
-
- private:
-  /// How jpeg_entropy_decoder has begun since libjpeg 6. Its header, jpegint.h, is seldom installed.
-  struct EntropyDecoder {
-    void (*start_pass)(j_decompress_ptr);
-    boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
-  };
-
-  struct Component {
-    const HuffmanTable* dc_code = nullptr;
-    const HuffmanTable* ac_code = nullptr;
-    std::int16_t dc = 0;
-  };
-
-  /// `blocks` is null in the rows that are skipped.
-  static boolean read_unit(j_decompress_ptr jpeg, JBLOCKROW* blocks) {
-    auto& self = *static_cast<QuickScan*>(jpeg->client_data);
-    const bool fills = blocks != nullptr && self.column_ >= self.wanted_.begin && self.column_ < self.wanted_.end;
-    if (++self.column_ == std::int64_t{jpeg->MCUs_per_row}) self.column_ = 0;
-    for (int i = 0; i < jpeg->blocks_in_MCU; ++i) {
-      auto& [dc_code, ac_code, dc] = self.components_[jpeg->MCU_membership[i]];
-      self.reader_.read_block(*dc_code, *ac_code, dc, fills ? *blocks[i] : nullptr);
-    }
-    return TRUE;
-  }
-
-  ScanReader reader_;
-  std::array<std::unique_ptr<HuffmanTable>, 2 * NUM_HUFF_TBLS> tables_;
-  std::array<Component, MAX_COMPS_IN_SCAN> components_;
-  Range wanted_;  // of the units in a row
-  std::int64_t column_ = 0;
-};
-
 class Jpeg final : public Decoder {
  public:
   explicit Jpeg(std::string_view bytes) {
@@ -180,7 +117,6 @@ class Jpeg final : public Decoder {
     auto left = static_cast<JDIMENSION>(columns.begin);
     auto width = static_cast<JDIMENSION>(columns.size());
     jpeg_crop_scanline(&jpeg_, &left, &width);
-    if (QuickScan::suits(jpeg_)) scan_.emplace(jpeg_, Range{left, left + width}, reduction);
     if (region.rows.begin > 0) jpeg_skip_scanlines(&jpeg_, region.rows.begin);
 
     const std::int64_t row_bytes = std::int64_t{width} * jpeg_.output_components;
@@ -201,7 +137,6 @@ class Jpeg final : public Decoder {
  private:
   jpeg_progress_mgr progress_{.progress_monitor = limit_scans};
   Owned<jpeg_decompress_struct> jpeg_;
-  std::optional<QuickScan> scan_;
 };
 
 /// Collects a compressor's output in a string.

@@ -14,7 +14,8 @@ void commit_fault(windlass::Job& job, const std::string& fault, const std::strin
   };
   if (fault == "line" || fault == "combine") {
     if (!job.is_worker()) return;
-    windlass::for_each_line(job, {folder + "/lines.txt"}, [&](std::string_view line) { fail_if("line", line == "bad"); });
+    windlass::for_each_line(job, {folder + "/lines.txt"},
+                            [&](std::string_view line) { fail_if("line", line == "bad"); });
     iterative_reduce(job, 0, 2, [](int) { return 0; }, [&](const auto&, int) { return fail_if("combine", true), 0; });
     return;
   }
@@ -25,8 +26,12 @@ void commit_fault(windlass::Job& job, const std::string& fault, const std::strin
     if (fault == "hang" && is_last) std::this_thread::sleep_for(std::chrono::hours(1));
     return sound.gradient(batch);
   };
-  model.validate = [&](const windlass::Minibatch& batch) { return fail_if("validate", is_last), sound.validate(batch); };
-  model.update = [&](const windlass::WeightUpdate& update) { fail_if(update.table ? "update-row" : "update", update.step == 1); };
+  model.validate = [&](const windlass::Minibatch& batch) {
+    return fail_if("validate", is_last), sound.validate(batch);
+  };
+  model.update = [&](const windlass::WeightUpdate& update) {
+    fail_if(update.table ? "update-row" : "update", update.step == 1);
+  };
   if (fault == "samples" && is_last) ++model.samples;
   if (fault == "name") model.embeddings[0].name = "../up";
   train(job, model, {.out = folder + "/run", .iters = 5, .batch = fault == "batch" ? 0 : 4, .quiet = true});

@@ -50,7 +50,9 @@ int MPI_Improbe(int from, int tag, MPI_Comm over, int* found, MPI_Message* messa
 int MPI_Iprobe(int from, int tag, MPI_Comm over, int* found, MPI_Status* status) {
   return note_thread(), PMPI_Iprobe(from, tag, over, found, status);
 }
-int MPI_Test(MPI_Request* request, int* done, MPI_Status* status) { return note_thread(), PMPI_Test(request, done, status); }
+int MPI_Test(MPI_Request* request, int* done, MPI_Status* status) {
+  return note_thread(), PMPI_Test(request, done, status);
+}
 }
 // NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 
@@ -87,9 +89,11 @@ void check_lines(const Job& job, const std::string& file) {
   const auto own = std::reduce(visits.begin(), visits.end());
   for (const float label : windlass::read_own_rows(job, {file}).labels) visits.at(static_cast<int>(label)) += 10;
   job.sum(visits);
-  require(std::ranges::count(visits, 11) == kLines && own > 0.8 * kLines / job.workers(), "each line goes to one worker");
+  require(std::ranges::count(visits, 11) == kLines && own > 0.8 * kLines / job.workers(),
+          "each line goes to one worker");
   const windlass::TextRows rows(job, {file});
-  require(rows.size() == kLines && rows.read(std::vector<std::int64_t>{99, 3}).labels == std::vector<float>{99, 3}, "rows have numbers");
+  require(rows.size() == kLines && rows.read(std::vector<std::int64_t>{99, 3}).labels == std::vector<float>{99, 3},
+          "rows have numbers");
 }
 
 void check_iterative_reduce(Job& job) {
@@ -98,7 +102,8 @@ void check_iterative_reduce(Job& job) {
     return std::accumulate(updates.begin(), updates.end(), std::string());
   };
   const std::string start = job.is_first_worker() ? "." : "ignored";
-  require(iterative_reduce(job, start, 2, spell, join) == (job.workers() == 1 ? "b" : "baaab"), "updates come in order");
+  require(iterative_reduce(job, start, 2, spell, join) == (job.workers() == 1 ? "b" : "baaab"),
+          "updates come in order");
   require(iterative_reduce(job, start, 0, spell, join) == ".", "all start from the first worker's");
   const auto count = [](int) { return 1; };
   const auto add = [](const std::vector<int>& ones, int sum) { return std::reduce(ones.begin(), ones.end(), sum); };
@@ -137,7 +142,8 @@ void check_as_guest(const std::string& folder) {
 
   for (const int servers : {0, 1}) {
     const std::string out = folder + "/" + std::to_string(rank % 2) + "-" + std::to_string(servers);
-    require(windlass::run(half, {.servers = servers}, [&](Job& job) { use_everything(job, half, out); }) == 0, "the job succeeds");
+    require(windlass::run(half, {.servers = servers}, [&](Job& job) { use_everything(job, half, out); }) == 0,
+            "the job succeeds");
     require(windlass::run(half, {}, [](Job&) { throw windlass::InputError("on purpose"); }) == 2, "a failure returns");
   }
   require(communicators == 1 && windows == 0, "all is freed");
@@ -146,7 +152,8 @@ void check_as_guest(const std::string& folder) {
   require(omp_get_max_threads() == 3, "OpenMP's thread count stays");
   int level = 0;
   MPI_Query_thread(&level);
-  require((calls_from_other_threads > 0) == (level == MPI_THREAD_MULTIPLE), "a helper thread calls MPI only where it may");
+  require((calls_from_other_threads > 0) == (level == MPI_THREAD_MULTIPLE),
+          "a helper thread calls MPI only where it may");
   for (MPI_Request& request : for_any_message) {
     int arrived = 0;
     MPI_Test(&request, &arrived, MPI_STATUS_IGNORE);

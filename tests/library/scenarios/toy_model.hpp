@@ -17,7 +17,9 @@ inline windlass::Key key_of(std::int64_t sample) { return windlass::Key{1} << (9
 
 inline std::array<double, 2> input_of(std::int64_t sample) { return {1, std::sin(static_cast<double>(sample))}; }
 
-inline double target_of(std::int64_t sample) { return 0.2 * static_cast<double>(sample % kGroups) - 2 * input_of(sample)[1]; }
+inline double target_of(std::int64_t sample) {
+  return 0.2 * static_cast<double>(sample % kGroups) - 2 * input_of(sample)[1];
+}
 
 template <typename Pair>
 double error_of(std::int64_t sample, const Pair& shared, const Pair& own) {

@@ -58,22 +58,27 @@ Reference train_plainly(Rule rule, std::int64_t batch) {
   using Pair = std::array<double, 2>;
   std::map<windlass::Key, Pair> weights{{0, {0, 0.5}}};
   std::map<windlass::Key, std::array<Pair, 2>> histories;
-  const auto error_of = [&](std::int64_t sample) { return toy::error_of(sample, weights[0], weights[toy::key_of(sample)]); };
+  const auto error_of = [&](std::int64_t sample) {
+    return toy::error_of(sample, weights[0], weights[toy::key_of(sample)]);
+  };
   for (std::int64_t step = 0; step < kSteps; ++step) {
     std::map<windlass::Key, Pair> gradients;
     for (std::int64_t position = step * batch; position < (step + 1) * batch; ++position) {
       const std::int64_t sample = position % toy::kSamples;
       for (const windlass::Key key : {windlass::Key{0}, toy::key_of(sample)}) {
-        for (const int i : {0, 1}) gradients[key][i] += error_of(sample) * toy::input_of(sample)[i] / static_cast<double>(batch);
+        for (const int i : {0, 1})
+          gradients[key][i] += error_of(sample) * toy::input_of(sample)[i] / static_cast<double>(batch);
       }
     }
     for (const auto& [key, gradient] : gradients) {
-      for (const int i : {0, 1}) weights[key][i] -= rule(gradient[i] + kDecay * weights[key][i], histories[key][i], step);
+      for (const int i : {0, 1})
+        weights[key][i] -= rule(gradient[i] + kDecay * weights[key][i], histories[key][i], step);
     }
   }
   Reference reference;
   for (const auto& [key, pair] : weights) reference.weights.insert(reference.weights.end(), pair.begin(), pair.end());
-  for (std::int64_t i = 0; i < toy::kHeldOut; ++i) reference.loss += std::pow(error_of(toy::kSamples + i), 2) / 2 / toy::kHeldOut;
+  for (std::int64_t i = 0; i < toy::kHeldOut; ++i)
+    reference.loss += std::pow(error_of(toy::kSamples + i), 2) / 2 / toy::kHeldOut;
   return reference;
 }
 
@@ -81,7 +86,8 @@ Reference train_plainly(Rule rule, std::int64_t batch) {
 std::string new_folder(const Job& job, const std::string& parent) {
   static std::map<std::pair<int, int>, int> counts;
   const int count = ++counts[{job.servers(), job.workers()}];
-  return parent + "/run-" + std::to_string(job.servers()) + "-" + std::to_string(job.workers()) + "-" + std::to_string(count);
+  return parent + "/run-" + std::to_string(job.servers()) + "-" + std::to_string(job.workers()) + "-" +
+         std::to_string(count);
 }
 
 TrainingOptions usual_options(const std::string& out) {
@@ -100,7 +106,8 @@ void check_against_reference(Job& job, const std::string& out, Rule rule, std::i
   if (!job.is_worker()) return;
 
   const Reference reference = train_plainly(rule, batch);
-  require(result.steps == kSteps && toy::are_close(toy::all_weights(result), reference.weights), out + " is as the reference");
+  require(result.steps == kSteps && toy::are_close(toy::all_weights(result), reference.weights),
+          out + " is as the reference");
   require(std::abs(result.validation.at("loss") - reference.loss) < 1e-5, "the validation loss is the reference's");
   require(result.validation.at("number") == (toy::kHeldOut - 1) / 2.0, "validation takes each sample once");
 
@@ -153,7 +160,8 @@ std::vector<float> weights_after(Job& job, const windlass::UserModel& model, con
 void check_training(const std::string& folder) {
   for (const auto& [ranks, servers] : {std::pair{1, 0}, {4, 0}, {4, 2}}) {
     run_on_first(ranks, servers, [&](Job& job) {
-      for (const Rule rule : {with_momentum, adagrad, last_three}) check_against_reference(job, new_folder(job, folder), rule, kBatch);
+      for (const Rule rule : {with_momentum, adagrad, last_three})
+        check_against_reference(job, new_folder(job, folder), rule, kBatch);
       check_against_reference(job, new_folder(job, folder), with_momentum, 1);  // leaves workers without samples
       check_sharding(job, new_folder(job, folder));
       check_random_rows_alone(job, new_folder(job, folder));
@@ -186,7 +194,9 @@ void check_resuming(const std::string& folder) {
   run_on_first(4, 0, [&](Job& job) {
     std::int64_t samples = 0;
     windlass::UserModel counted = model;
-    counted.gradient = [&](const windlass::Minibatch& batch) { return samples += std::ssize(batch.samples), model.gradient(batch); };
+    counted.gradient = [&](const windlass::Minibatch& batch) {
+      return samples += std::ssize(batch.samples), model.gradient(batch);
+    };
     const auto moved = weights_after(job, counted, usual_options(folder + "/moved"));
     require(straight.empty() || toy::are_close(moved, straight), "a run is extended on another layout");
     auto all = static_cast<double>(samples);
@@ -200,7 +210,8 @@ void check_modes(const std::string& folder) {
     windlass::UserModel model = toy::model();
     if (by_own_rule) {
       model.update = [](const windlass::WeightUpdate& update) {
-        for (std::size_t i = 0; i < update.weights.size(); ++i) update.weights[i] -= update.learning_rate * update.gradient[i];
+        for (std::size_t i = 0; i < update.weights.size(); ++i)
+          update.weights[i] -= update.learning_rate * update.gradient[i];
       };
     } else {
       options.momentum = 0;
@@ -217,7 +228,8 @@ void check_modes(const std::string& folder) {
     const auto result = train(job, model, options);
     // The shared weights alone cannot get below 0.08.
     if (job.is_worker()) {
-      require(result.validation.at("loss") < 0.02, options.out + " has a loss of " + std::to_string(result.validation.at("loss")));
+      require(result.validation.at("loss") < 0.02,
+              options.out + " has a loss of " + std::to_string(result.validation.at("loss")));
     }
   };
   run_on_first(4, 1, [&](Job& job) {
