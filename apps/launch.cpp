@@ -42,7 +42,7 @@ void add_quantity(CLI::App& command, const std::string& name, Target& target,
   const auto read = [=, &target](const std::string& text) {
     const auto value = parse(text);
     if (!value) throw CLI::ValidationError(fmt::format("{} {}: expected something like {}", name, text, examples));
-    target = *value;
+    target = std::int64_t{*value};
   };
   command.add_option_function<std::string>(name, read, help)->type_name(examples);
 }

@@ -146,7 +146,7 @@ class S3Store final : public Store {
   std::string explain(const http::Response& response) const override {
     const auto code = percent_encoded(error_field(response, "Code"));
     if (code == "NoSuchBucket") return "there is no such bucket";
-    const auto answer = code.empty() ? "the store refuses" : "the store answers " + code;
+    auto answer = code.empty() ? "the store refuses" : "the store answers " + code;
     if (response.status != 403 && code != "ExpiredToken") return answer;
     const std::scoped_lock lock(mutex_);
     if (!account_.source.empty()) return fmt::format("{} to the key in {}", answer, account_.source);

@@ -44,7 +44,7 @@ http::Response Store::attempt(const Url& url, const http::Request& request, cons
   // A listing can give such a key. libcurl would resolve the dots, and reach another object.
   if (const auto path = '/' + url.key + '/';
       path.find("/../") != std::string::npos || path.find("/./") != std::string::npos) {
-    refuse("a name with \".\" or \"..\" between its slashes cannot be addressed");
+    refuse(R"(a name with "." or ".." between its slashes cannot be addressed)");
   }
   for (int adaptations = 0;; ++adaptations) {
     http::Request sent = request;

@@ -10,6 +10,9 @@ using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
+// The simulated NCCL needs one /dev/shm for all hosts.
+constexpr auto kEnter = R"(mkdir -p shm && mount --bind shm /dev/shm && mount --bind class /sys/class && exec "$@")";
+
 class Fabric : public Program {
  protected:
   void SetUp() override {
@@ -19,8 +22,7 @@ class Fabric : public Program {
   /// Runs on hosts whose /sys/class shows what `add_port` has added.
   std::string train(const Hosts& hosts, const std::vector<int>& ranks, const std::string& out) const {
     Command job = command("train --net linear.prototxt --iters 1 --threads 1 --out " + out);
-    job.argv.insert(job.argv.begin(),
-                    {"unshare", "--mount", "sh", "-c", R"(mount --bind class /sys/class && exec "$@")", "sh"});
+    job.argv.insert(job.argv.begin(), {"unshare", "--mount", "sh", "-c", kEnter, "sh"});
     const Outcome outcome = run(hosts.on_ranks(ranks, job));
     EXPECT_EQ(outcome.status, 0) << outcome;
     return outcome.out;

@@ -129,7 +129,8 @@ TEST_F(OnSlurm, AJobNearItsTimeLimitRequeuesItself) {
 TEST_F(OnSlurm, AJobThatLosesANodeContinues) {
   submit_interruptible("--workers 2 --nodes 2", "--checkpoint-every 100");
   await_progress("checkpoint");
-  shell("scontrol update nodename=n2 state=down reason=test && scontrol update nodename=n2 state=resume");
+  shell("scontrol update nodename=n2 state=down reason=test");
+  attempt_shell("scontrol update nodename=n2 state=resume");  // fails if the node has come back by itself
   finish_restarted();
 }
 

@@ -15,8 +15,9 @@ function(mpich_test name program filter)
       FAIL_REGULAR_EXPRESSION "Running 0 tests" ENVIRONMENT MPIR_CVAR_NUM_CLIQUES=${hosts})
   endforeach()
 endfunction()
-mpich_test(rma ranks_tests "Exchange.Matches*:Modes.*")
-mpich_test(training program_tests "*AnyLayout*cpu*")
+# MPICH spins while it makes a window, which takes minutes where many ranks share a core.
+mpich_test(rma ranks_tests "Exchange.MatchesTheModelOnTwoRanks")
+mpich_test(training program_tests "*AnyLayout*ThreeWorkers_cpu:*AnyLayout*OneServerTwoWorkers_cpu")
 
 add_test(NAME Mpich.run_takes_a_sites_mpi COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/site_test.sh)
 set_tests_properties(Mpich.run_takes_a_sites_mpi PROPERTIES LABELS cluster TIMEOUT 900 SKIP_RETURN_CODE 77)
