@@ -1,5 +1,5 @@
-// bench_parse_text [ROWS]: rows a second on one core from LIBSVM text of 39 features a row, beside the C library's strtoull
-// and strtof on the same text.
+// bench_parse_text [ROWS]: rows a second on one core from LIBSVM text of 39 features a row, beside the C library's
+// strtoull and strtof on the same text.
 
 #include <fmt/format.h>
 #include <unistd.h>

@@ -135,7 +135,7 @@ void UserLearner::reconcile() {
 
 NamedValues UserLearner::validate_own_part() {
   const Range own = even_part(model_.validation_samples, job_.workers(), job_.index());
-  const std::int64_t batch = ceil_div<std::int64_t>(settings_.global_batch, job_.workers());
+  const auto batch = ceil_div<std::int64_t>(settings_.global_batch, job_.workers());
   NamedValues sums;
   for (std::int64_t first = own.begin; first < own.end; first += batch) {
     samples_.resize(std::min(batch, own.end - first));

@@ -216,8 +216,8 @@ TEST(Arrays, WhatCannotBeMeantIsRefusedWithTheReason) {
       {{{"--flip", "3"}}, "with axes from 0"},
       {{{"--patch", "2x2"}, {"--bind", "y=fine"}}, "'y' has samples of 8x8, so it cannot be cropped"},
       {{{"--mirror", ""}}, "would change 'x' but not 'y'"}};
-  for (const auto& [flags, cause] : cases) {
-    EXPECT_THAT(refusal([&] { open_with({file}, {"x", "y"}, flags); }), HasSubstr(cause));
+  for (const auto& each : cases) {
+    EXPECT_THAT(refusal([&] { open_with({file}, {"x", "y"}, each.first); }), HasSubstr(each.second));
   }
   EXPECT_THAT(refusal([&] { open_with({fixture("bytes_lmdb")}, {}, {{"--patch", "2"}}); }), HasSubstr("is for HDF5"));
 }

@@ -77,8 +77,7 @@ TEST_F(ImageFiles, ImagesWithoutClassesHaveNoLabels) {
 
 TEST_F(ImageFiles, AListReadsTheSameHoweverItWasSaved) {
   for (const auto* text : {"dog/é.jpeg 7\ncat/a 1.png 0\ncat/b,2.PNG -1\n",
-                           "\xef\xbb\xbf"
-                           "dog/é.jpeg 7\r\n\r\n# cat/x.png 3\r\n  cat/a 1.png   0  \r\ncat/b,2.PNG -1",
+                           "\uFEFFdog/é.jpeg 7\r\n\r\n# cat/x.png 3\r\n  cat/a 1.png   0  \r\ncat/b,2.PNG -1",
                            "dog/é.jpeg\t7\rcat/a 1.png\t0\rcat/b,2.PNG\t-1\r",
                            "Export 2024,\nfile,label\ndog/é.jpeg,7.0\n,\n\"cat/a 1.png\",\"0\"\n\"cat/b,2.PNG\",-1,,\n",
                            "dog/é.jpeg; +7\ncat/a 1.png;00\ncat/b,2.PNG;-1\n"}) {

@@ -182,7 +182,7 @@ TEST_F(OnSlurm, ServersSitBesideGpuWorkersWithStagedFiles) {
 }
 
 TEST_F(OnSlurm, OddNamesStayTextAndSecretsStayOut) {
-  const std::string odd = "a 'b' \"c\" $(touch made) `id` %j #\\";
+  const std::string odd = R"(a 'b' "c" $(touch made) `id` %j #\)";
   const auto directory = folder_ / (odd.substr(0, odd.find('%')) + "\nend");
   fs::create_directory(directory);
   Command submit = command("submit --workers 2 --nodes 2 --env MY_TOKEN=hush --config ../site.toml --env");

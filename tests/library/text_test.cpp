@@ -160,7 +160,8 @@ RC_GTEST_PROP(SparseText, ReadsBackAnyRows, ()) {
   SparseRows rows;
   for (int count = *rc::gen::inRange(1, 6); count > 0; --count) {
     for (int features = *rc::gen::inRange(0, 9); features > 0; --features) {
-      rows.keys.push_back(*rc::gen::resize(100, rc::gen::arbitrary<std::uint64_t>()) >> *rc::gen::resize(100, rc::gen::inRange(0U, 64U)));
+      rows.keys.push_back(*rc::gen::resize(100, rc::gen::arbitrary<std::uint64_t>()) >>
+                          *rc::gen::resize(100, rc::gen::inRange(0U, 64U)));
       rows.values.push_back(*rc::gen::oneOf(rc::gen::just(1.0F), rc::gen::arbitrary<float>()));
     }
     rows.labels.push_back(*rc::gen::arbitrary<float>());

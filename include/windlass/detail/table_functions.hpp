@@ -16,7 +16,7 @@ namespace detail {
 template <typename Value>
 inline constexpr bool kPlain =
     std::is_trivially_copyable_v<Value> && !std::is_pointer_v<std::decay_t<Value>> && !requires(Value value) {
-      requires std::is_pointer_v<decltype(value.data())> && !requires { std::tuple_size<Value>::value; };  // a view
+      requires std::is_pointer_v<decltype(value.data())> && !requires { sizeof(std::tuple_size<Value>); };  // a view
     };
 
 template <typename Value>

@@ -131,6 +131,7 @@ bool set_array_option(ArrayOptions& options, std::string_view flag, const std::s
 
 std::vector<std::pair<std::string, std::string>> array_flags(const ArrayOptions& options) {
   std::vector<std::pair<std::string, std::string>> flags;
+  flags.reserve(options.bindings.size() + options.normalizations.size());
   for (const std::string& binding : options.bindings) flags.emplace_back("--bind", binding);
   for (const std::string& normalization : options.normalizations) flags.emplace_back("--normalize", normalization);
   if (!options.patch.empty()) flags.emplace_back("--patch", options.patch);

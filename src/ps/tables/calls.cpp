@@ -112,7 +112,7 @@ class RowCall {
     std::ranges::transform(places, part_of<std::uint64_t>(message, request_.keys_at()),
                            [keys = &keys_[first]](auto place) { return keys[place]; });
     with_stride(input_stride_, [&](auto stride) {
-      std::byte* to = part_of<std::byte>(message, request_.inputs_at());
+      auto* to = part_of<std::byte>(message, request_.inputs_at());
       const std::byte* from = &inputs_[first * stride];
       for (const auto place : places) std::memcpy(std::exchange(to, to + stride), from + place * stride, stride);
     });

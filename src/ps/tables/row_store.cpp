@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <numeric>
+#include <utility>
 
 #include "base/pages.hpp"
 #include "base/random.hpp"
@@ -12,7 +13,7 @@ namespace {
 template <typename T>
 void randomize(const TableShape& shape, std::uint64_t key, T* row) {
   const RandomKey random = RandomKey{shape.seed}.fork(key);
-  for (std::uint32_t column = 0; column < shape.width; ++column) {
+  for (std::uint32_t column = 0; std::cmp_less(column, shape.width); ++column) {
     const double range = column < shape.width - shape.zero_columns ? shape.random_range : 0;
     row[column] = static_cast<T>(range * (2 * random.unit(column) - 1));
   }

@@ -34,7 +34,7 @@ enable_language(CUDA)
 # Apart, so that a test can link it too. It only describes graphs, and optimising it takes minutes.
 add_library(windlass_cudnn OBJECT cudnn.cpp)
 set_target_properties(windlass_cudnn PROPERTIES CXX_VISIBILITY_PRESET hidden)
-target_include_directories(windlass_cudnn PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(windlass_cudnn PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(windlass_cudnn SYSTEM PUBLIC ${CUDNN_INCLUDE_DIR} PRIVATE ${CUDNN_FRONTEND_INCLUDE_DIR})
 target_compile_definitions(windlass_cudnn PRIVATE CUDNN_FRONTEND_SKIP_JSON_LIB CUDNN_WARN_DEPRECATED)
 target_compile_options(windlass_cudnn PRIVATE -Og)
