@@ -16,7 +16,10 @@ namespace fs = std::filesystem;
 
 constexpr std::int64_t kUsualStopMargin = 120;  // seconds
 
-bool is_plain(std::string_view text) { return !text.empty() && storage::percent_encoded(text, "/=:,+@%") == text; }
+bool is_plain(std::string_view text) {
+  // A URL leaves a tilde as it is, but a shell expands it.
+  return !text.empty() && storage::percent_encoded(text, "/=:,+@%") == text && text.find('~') == std::string_view::npos;
+}
 
 /// sbatch splits its lines at spaces, ends them at '#', and knows quotes and backslashes, but expands nothing.
 std::string sbatch_words(const std::string& option) {
