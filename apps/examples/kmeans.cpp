@@ -5,6 +5,7 @@
 #include <cmath>
 #include <iostream>
 #include <sstream>
+#include <string>
 
 #include "windlass/iterative_reduce.hpp"
 #include "windlass/text.hpp"
@@ -87,9 +88,9 @@ Points k_means(const windlass::Job& job, const Points& points, int k) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 3 || std::atoi(argv[2]) < 1) return std::cerr << "usage: kmeans POINTS K\n", 2;
+  if (argc != 3 || std::stoi(argv[2]) < 1) return std::cerr << "usage: kmeans POINTS K\n", 2;
   return windlass::run({}, [&](windlass::Job& job) {
-    const Points centres = k_means(job, read_own_points(job, argv[1]), std::atoi(argv[2]));
+    const Points centres = k_means(job, read_own_points(job, argv[1]), std::stoi(argv[2]));
     if (!job.is_first_worker()) return;
     for (const Point centre : centres) std::cout << centre.x << ' ' << centre.y << '\n';
   });

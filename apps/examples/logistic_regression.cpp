@@ -4,13 +4,14 @@
 #include <array>
 #include <cmath>
 #include <iostream>
+#include <string>
 
 #include "windlass/table.hpp"
 #include "windlass/text.hpp"
 
 int main(int argc, char** argv) {
   if (argc != 4) return std::cerr << "usage: logistic_regression DATA FEATURES SERVERS\n", 2;
-  return windlass::run({.servers = std::atoi(argv[3])}, [&](windlass::Job& job) {
+  return windlass::run({.servers = std::stoi(argv[3])}, [&](windlass::Job& job) {
     if (!job.is_worker()) return;
     const windlass::SparseRows rows = windlass::read_own_rows(job, {argv[1]});
     auto weights = windlass::Table<double>::dense(job, std::stoll(argv[2]) + 1);  // keys count from 1

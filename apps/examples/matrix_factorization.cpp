@@ -5,6 +5,7 @@
 #include <fstream>
 #include <iostream>
 #include <numeric>
+#include <string>
 
 #include "windlass/training.hpp"
 
@@ -70,7 +71,7 @@ double squared_errors(const std::vector<Rating>& ratings, const windlass::Miniba
 int main(int argc, char** argv) {
   if (argc != 4) return std::cerr << "usage: matrix_factorization RATINGS OUT SERVERS\n", 2;
   bool stopped = false;
-  const int status = windlass::run({.servers = std::atoi(argv[3])}, [&](windlass::Job& job) {
+  const int status = windlass::run({.servers = std::stoi(argv[3])}, [&](windlass::Job& job) {
     const Ratings ratings = job.is_worker() ? read_ratings(argv[1]) : Ratings{};
     const windlass::UserModel model{
         .name = "ratings",

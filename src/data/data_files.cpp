@@ -58,9 +58,9 @@ std::optional<std::string> find_listed(const std::string& list, const std::strin
   if (storage::is_remote(name)) return storage::exists(name) ? std::optional(name) : std::nullopt;
   const auto path = storage::local_path(name);
   if (!could_be_path(name)) return std::nullopt;
-  if (storage::exists(path.native())) return path;
+  if (storage::exists(path.native())) return path.native();
   const auto folder = storage::parent(list);
-  const auto beside = folder.empty() || path.is_absolute() ? path.native() : storage::join(folder, path.native());
+  auto beside = folder.empty() || path.is_absolute() ? path.native() : storage::join(folder, path.native());
   if (storage::exists(beside)) return beside;
   return std::nullopt;
 }

@@ -129,12 +129,12 @@ class Hdf5Dataset final : public arrays::StoredArrays {
 
   void read_box(std::size_t field, std::int64_t row, const arrays::Box& box, std::byte* into) const override {
     constexpr std::int64_t kSmallPart = 4;
-    constexpr std::size_t kLargeRowBytes = std::size_t{256} << 10U;
+    constexpr std::int64_t kLargeRowBytes = std::int64_t{256} << 10;
     const auto& [name, shape, type] = fields_[field];
     std::int64_t values = 1;
     for (const Range range : box) values *= range.size();
-    const bool wants_little = blocking_.block_rows == 1 && values * kSmallPart <= element_count(shape) &&
-                              static_cast<std::size_t>(sample_bytes()) >= kLargeRowBytes;
+    const bool wants_little =
+        blocking_.block_rows == 1 && values * kSmallPart <= element_count(shape) && sample_bytes() >= kLargeRowBytes;
     if (!cache_ || wants_little) {
       const auto lock = hdf5::lock();
       const auto place = rows_.find(row);

@@ -118,8 +118,7 @@ void Hdf5File::examine_chunks(const Field& field, Stored& stored) const {
   const Handle creation(check(H5Dget_create_plist(*stored.dataset)));
   if (H5Pget_layout(*creation) != H5D_CHUNKED) return;
   std::array<hsize_t, H5S_MAX_RANK + 1> chunk{};
-  check(H5Pget_chunk(*creation, H5S_MAX_RANK, chunk.data()));
-  if (is_one_sample_) std::shift_right(chunk.begin(), chunk.end(), 1);
+  check(H5Pget_chunk(*creation, H5S_MAX_RANK, &chunk.at(is_one_sample_ ? 1 : 0)));
   const auto extent = [&](std::size_t axis) { return std::max<std::int64_t>(1, chunk.at(axis)); };
   stored.chunk_rows = std::min(extent(0), rows_);
   stored.chunks_across = 1;

@@ -24,7 +24,7 @@ TEST_F(BadInput, OptionsAreRefusedWithTheReason) {
            {"", "give a command"},
            {"trian", "'trian' is not a command"},
            {"train", "give --solver or --net"},
-           {"test --net linear.prototxt", "--weights is required"},
+           {"test --net linear.prototxt", "a checkpoint or --weights"},
            {"inspect", "give a net or a data set"},
            {"inspect absent.prototxt", "absent.prototxt"},
            {"train --net no_loss.prototxt", "no loss"},

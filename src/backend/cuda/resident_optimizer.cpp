@@ -73,8 +73,8 @@ void ResidentOptimizer::save(StateWriter& state, Range range) const {
   auto arrays = histories();
   arrays.emplace_back(kWeightsName, arrays_.weights);
   for (const auto& [name, values] : arrays) {
-    state.piece(name, count_, range, [this, values](std::int64_t first, std::span<float> into) {
-      gpu_.download(std::as_writable_bytes(into), values + first);
+    state.piece(name, count_, range, [this, start = values](std::int64_t first, std::span<float> into) {
+      gpu_.download(std::as_writable_bytes(into), start + first);
     });
   }
 }
