@@ -20,9 +20,9 @@ constexpr const char* kRecords = "tests/formats/parity/expected/records";
 class Migration : public ::testing::Test {
  protected:
   /// Returns all that the program prints.
-  static std::string windlass(std::vector<std::string> arguments, int status = 0) {
+  std::string windlass(std::vector<std::string> arguments, int status = 0) const {
     arguments.insert(arguments.begin(), WINDLASS_PROGRAM);
-    const Outcome outcome = run({arguments});
+    const Outcome outcome = run({.argv = arguments, .directory = directory_});
     EXPECT_EQ(outcome.status, status) << outcome;
     return outcome.out + outcome.err;
   }
@@ -66,6 +66,7 @@ class Migration : public ::testing::Test {
   }
 
   ScratchFolder folder_;
+  std::filesystem::path directory_;  // where the program runs; empty for the checkout
   std::string out_;
   int runs_ = 0;
 };
@@ -120,9 +121,10 @@ class StockMigration : public Migration {
  protected:
   void SetUp() override {
     if (!std::filesystem::exists(path("caffe"))) GTEST_SKIP() << "the stock files are not in " << path("");
+    directory_ = folder_.path();  // the solvers' snapshots go there
   }
 
-  static std::string path(const std::string& name) { return "../shared/data/" + name; }
+  static std::string path(const std::string& name) { return std::filesystem::absolute("../shared/data/" + name); }
 };
 
 TEST_F(StockMigration, TheSolversNeedOnlyData) {

@@ -8,8 +8,6 @@
 namespace windlass::testing {
 namespace {
 
-using ::testing::HasSubstr;
-
 std::int64_t trained_count(const ModelSpec& spec, const Shape& image) {
   return bind_phases(load_model(spec, 1), images(image, ElementType::u8))->parameters().weight_count();
 }

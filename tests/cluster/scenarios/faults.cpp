@@ -67,13 +67,50 @@ void busy_server(Cluster& cluster) {
   require(std::clock() - cpu_before < CLOCKS_PER_SEC, "a rank that waits gives up its core");
 }
 
+void in_training(Cluster& cluster, bool culprit, const std::function<void()>& mishap) {
+  train_with(cluster, 1000, culprit ? mishap : [] {});
+}
+
+/// Ranks that die, freeze or take long.
+void meet_a_deadline(Cluster& cluster, const std::string& fault) {
+  const bool last = cluster.self().rank == cluster.everyone().size() - 1;
+  if (fault == "freeze") in_training(cluster, last, [] { std::raise(SIGSTOP); });
+  if (fault == "freeze-server") in_training(cluster, cluster.self().rank == 0, [] { std::raise(SIGSTOP); });
+  if (fault == "freeze-beside-patient-work") {
+    train_with(cluster, 1000, [&] {
+      if (last) std::raise(SIGSTOP);
+      if (cluster.self().rank == 0) cluster.patiently([] { std::this_thread::sleep_for(10min); });
+    });
+  }
+  if (fault == "kill-server") {
+    static std::atomic<bool> stop = false;
+    std::signal(SIGTERM, [](int) { stop = true; });
+    cluster.relay_stop(&stop);
+    in_training(cluster, cluster.self().rank == 0, [] {
+      std::this_thread::sleep_for(300ms);
+      std::raise(SIGKILL);
+    });
+  }
+  if (fault == "list-shared-files") {
+    in_training(cluster, last, [] {
+      fmt::print("{} files\n", std::ranges::distance(std::filesystem::directory_iterator("/dev/shm")));
+    });
+  }
+  if (fault == "stuck-patient-work" || fault == "slow-patient-work") {
+    cluster.set_timeout(500ms);
+    cluster.together([&] {
+      if (last) fault == "slow-patient-work" ? compute_now_and_then(7s) : std::this_thread::sleep_for(10min);
+    });
+    cluster.set_timeout(1min);
+  }
+  if (fault == "dawdle") in_training(cluster, last, [] { std::this_thread::sleep_for(1min); });
+  if (fault == "long-pause") long_pause(cluster, last);
+}
+
 }  // namespace
 
 void commit_fault(Cluster& cluster, const std::string& fault) {
   const bool last = cluster.self().rank == cluster.everyone().size() - 1;
-  const auto in_training = [&](bool culprit, const std::function<void()>& mishap) {
-    train_with(cluster, 1000, culprit ? mishap : [] {});
-  };
 
   if (fault == "refuse-on-all") refuse("no such file");
   if (fault == "refuse-on-workers") {
@@ -88,7 +125,7 @@ void commit_fault(Cluster& cluster, const std::string& fault) {
       cluster.everyone().barrier("nothing");
     });
   }
-  if (fault == "refuse-in-training") in_training(cluster.self().rank > 1, [] { refuse("bad record"); });
+  if (fault == "refuse-in-training") in_training(cluster, cluster.self().rank > 1, [] { refuse("bad record"); });
   if (fault == "refuse-on-all-mid-transfer") {
     const auto exchange = make_exchange(cluster, {.weight_count = 1 << 22}, [](std::span<float>) {});
     exchange->gradients_finished(1);
@@ -96,36 +133,7 @@ void commit_fault(Cluster& cluster, const std::string& fault) {
     refuse("bad record");
   }
   if (fault == "disagree-on-servers") cluster.assign_roles(last ? 1 : 0);
-  if (fault == "freeze") in_training(last, [] { std::raise(SIGSTOP); });
-  if (fault == "freeze-server") in_training(cluster.self().rank == 0, [] { std::raise(SIGSTOP); });
-  if (fault == "freeze-beside-patient-work") {
-    train_with(cluster, 1000, [&] {
-      if (last) std::raise(SIGSTOP);
-      if (cluster.self().rank == 0) cluster.patiently([] { std::this_thread::sleep_for(10min); });
-    });
-  }
-  if (fault == "kill-server") {
-    static std::atomic<bool> stop = false;
-    std::signal(SIGTERM, [](int) { stop = true; });
-    cluster.relay_stop(&stop);
-    in_training(cluster.self().rank == 0, [] {
-      std::this_thread::sleep_for(300ms);
-      std::raise(SIGKILL);
-    });
-  }
-  if (fault == "list-shared-files") {
-    in_training(
-        last, [] { fmt::print("{} files\n", std::ranges::distance(std::filesystem::directory_iterator("/dev/shm"))); });
-  }
-  if (fault == "stuck-patient-work" || fault == "slow-patient-work") {
-    cluster.set_timeout(500ms);
-    cluster.together([&] {
-      if (last) fault == "slow-patient-work" ? compute_now_and_then(7s) : std::this_thread::sleep_for(10min);
-    });
-    cluster.set_timeout(1min);
-  }
-  if (fault == "dawdle") in_training(last, [] { std::this_thread::sleep_for(1min); });
-  if (fault == "long-pause") long_pause(cluster, last);
+  meet_a_deadline(cluster, fault);
   if (fault == "busy-server") busy_server(cluster);
   if (fault == "stuck-server") serve_with(cluster, 0ms, [] { std::this_thread::sleep_for(1min); });
   if (fault == "throw-on-server") serve_with(cluster, 0ms, [] { throw std::runtime_error("disk on fire"); });
