@@ -18,5 +18,6 @@ std::shared_ptr<const TrainOptions> add_train_command(CLI::App& app, int& status
 void add_test_command(CLI::App& app, int& status);
 void add_predict_command(CLI::App& app, int& status);
 void add_inspect_command(CLI::App& app);
+void add_export_command(CLI::App& app);
 
 }  // namespace windlass

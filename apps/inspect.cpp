@@ -9,6 +9,7 @@
 #include "storage/staging.hpp"
 #include "storage/storage.hpp"
 #include "train/commands.hpp"
+#include "train/export_command.hpp"
 
 namespace windlass {
 namespace {
@@ -19,6 +20,10 @@ constexpr const char* kExamples = R"(Examples:
   windlass inspect data/lenet.prototxt --profile
   windlass inspect 'train/*.h5' --statistics
   windlass inspect s3://bucket/train          lists a URL and tries the credentials; with --data, fetches and reads it)";
+
+constexpr const char* kExportExamples = R"(Examples:
+  windlass export runs/lenet --out lenet.onnx
+  windlass export --net deploy.prototxt --weights model.caffemodel --features fc7,prob --out net.onnx)";
 
 struct InspectOptions : NetOptions {
   std::vector<std::string> paths;
@@ -50,6 +55,7 @@ std::string inspect(InspectOptions options) {
   if (options.statistics) refuse("--statistics describes a data set, which goes in place of the net");
   if (options.paths.size() + (options.net.empty() ? 0 : 1) > 1) refuse("inspect takes one net at a time");
   if (!options.paths.empty()) options.net = options.paths.front();
+  options.objective.only_inspects = true;
   return describe_net(options, options.phase.value_or(Phase::train),
                       options.profile ? std::optional(options.threads) : std::nullopt);
 }
@@ -70,6 +76,22 @@ void add_inspect_command(CLI::App& app) {
   auto* profile = command.add_flag("--profile", options->profile, "Time each kernel of a step on this CPU");
   add_count<int>(command, "--threads", options->threads, 1, kMaxThreads, "Default: 1")->needs(profile);
   command.callback([options] { fmt::print("{}", inspect(*options)); });
+}
+
+void add_export_command(CLI::App& app) {
+  const auto options = std::make_shared<ExportOptions>();
+  CLI::App& command = *app.add_subcommand("export", "Write a trained net as ONNX")->footer(kExportExamples);
+  command.add_option("run", options->run, "A run's folder or a checkpoint")->type_name("DIR");
+  command.add_option("--out", options->out, "A new .onnx file")->type_name("FILE")->required();
+  add_net_options(command, *options);
+  command.add_option("--weights", options->weights, "Trained weights, loaded in order")->type_name("FILE");
+  command.add_option("--features", options->features, "A Caffe net's blobs to give. Default: its outputs")
+      ->type_name("A,B")
+      ->delimiter(',');
+  command.callback([options] {
+    export_net(*options);
+    fmt::print("Wrote {}\n", options->out);
+  });
 }
 
 }  // namespace windlass

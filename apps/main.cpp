@@ -49,6 +49,7 @@ int run_program(int argc, char** argv) {
   add_test_command(app, status);
   add_predict_command(app, status);
   add_inspect_command(app);
+  add_export_command(app);
   add_convert_command(app);
   const int own_arguments = add_launch_commands(app, status, {argv, argv + argc});
   app.footer(kExamples);

@@ -111,9 +111,15 @@ inline void add_net_options(CLI::App& app, NetOptions& options) {
                         {{"libsvm", RowFormat::libsvm}, {"dummy", RowFormat::dummy}, {"dense", RowFormat::dense}},
                         "Of the text that --net logistic reads. Default: told from its first rows");
   app.add_option("--solver", options.solver, "A Caffe solver. Other options override it")->type_name("FILE");
-  app.add_option("--net", options.net, "A prototxt net, in place of the solver's")->type_name("FILE");
+  app.add_option("--net", options.net, "A prototxt or ONNX net, in place of the solver's")->type_name("FILE");
   app.add_option("--data", options.data, "LMDB, HDF5, or a folder or list of images, in place of the net's source")
       ->type_name("PATH");
+  app.add_option("--loss", options.objective.losses, "For ONNX. Add :NAME to choose an output; several are summed")
+      ->type_name("cross-entropy|bce|mse|l1|output:NAME")
+      ->allow_extra_args(false);
+  app.add_option("--metric", options.objective.metrics, "For ONNX: an output whose mean to report")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
 }
 
 inline void add_machine_options(CLI::App& app, MachineOptions& options) {

@@ -16,6 +16,7 @@ constexpr int kMaxInt = std::numeric_limits<int>::max();
 constexpr const char* kExamples = R"(Examples:
   windlass train --solver data/lenet_solver.prototxt --out runs/lenet
   windlass train --net net.prototxt --data 'train/*.h5' --val val.h5 --optimizer adam --epochs 5
+  windlass train --net model.onnx --data train.h5 --loss mse --optimizer adamw --schedule cosine --epochs 20
   windlass train --net logistic --data train.libsvm --val test.libsvm
   mpirun -n 4 windlass train --solver solver.prototxt --global-batch 256
   mpirun -n 10 windlass train --solver solver.prototxt --servers 2 --sync ssp --staleness 3)";
@@ -63,6 +64,20 @@ void add_batch_options(CLI::App& command, TrainOptions& options) {
                        "A new order each epoch (the default), Caffe's order, or fixed rows for each worker");
 }
 
+RateSchedule parse_schedule(const std::string& text) {
+  if (text == "constant") return {};
+  if (text == "cosine") return {.policy = RatePolicy::cosine};
+  if (text == "linear") return {.policy = RatePolicy::poly, .power = 1};
+  const auto words = CLI::detail::split(text, ':');
+  if (words.size() == 3 && words[0] == "step") {
+    const auto steps = number_within<std::int64_t>(words[1], 1, kMaxSteps);
+    const auto factor = number_within(words[2], 0.0, 1.0);
+    if (steps && factor) return {.policy = RatePolicy::step, .gamma = *factor, .step_size = *steps};
+  }
+  throw CLI::ValidationError(fmt::format(
+      "--schedule {}: expected constant, cosine, linear or step:STEPS:FACTOR, such as step:1000:0.1", text));
+}
+
 void add_optimizer_options(CLI::App& command, TrainOptions& options) {
   CLI::Option* rule = add_choice<UpdateRule>(command, "--optimizer", options.optimizer,
                                              {{"sgd", UpdateRule::sgd},
@@ -71,9 +86,13 @@ void add_optimizer_options(CLI::App& command, TrainOptions& options) {
                                               {"rmsprop", UpdateRule::rmsprop},
                                               {"adadelta", UpdateRule::adadelta},
                                               {"adam", UpdateRule::adam},
+                                              {"adamw", UpdateRule::adam},
                                               {"ftrl", UpdateRule::adagrad}},
                                              "Default: the solver's, else sgd; for --net logistic, adagrad");
-  rule->each([&options](const std::string& name) { options.ftrl = name == "ftrl"; });
+  rule->each([&options](const std::string& name) {
+    options.ftrl = name == "ftrl";
+    options.decoupled_decay = name == "adamw";
+  });
   for (const auto& [name, penalty] : {std::pair{"--l1", &options.l1}, {"--l2", &options.l2}}) {
     add_number(command, name, *penalty, 0.0F, std::numeric_limits<float>::max(), "a number that is at least 0",
                "For --net logistic: this penalty's factor, beside the mean loss. Default: 0");
@@ -81,7 +100,15 @@ void add_optimizer_options(CLI::App& command, TrainOptions& options) {
   add_positive<double>(command, "--lr", options.lr, "The base learning rate");
   add_momentum(command, "--momentum", options.momentum, "For all but adagrad and rmsprop");
   add_number(command, "--weight-decay", options.weight_decay, 0.0F, std::numeric_limits<float>::max(),
-             "a number that is at least 0", "Default: the solver's, else 0");
+             "a number that is at least 0", "Default: the solver's, else 0, or 0.01 for adamw");
+  add_momentum(command, "--beta2", options.beta2, "Of adam and adamw, whose first beta is --momentum. Default: 0.999");
+  add_positive<float>(command, "--epsilon", options.epsilon, "Added to the rule's divisor. Default: 1e-8");
+  const auto read_schedule = [&options](const std::string& text) { options.schedule = parse_schedule(text); };
+  command
+      .add_option_function<std::string>("--schedule", read_schedule,
+                                        "Of the rate. Default: the solver's, else constant")
+      ->type_name("constant|cosine|linear|step:STEPS:FACTOR");
+  add_count(command, "--warmup", options.warmup, 0, kMaxSteps, "Steps over which the rate rises, before the schedule");
   add_positive<float>(command, "--clip-norm", options.clip_norm, "The most that the mean gradient's L2 norm may be");
 }
 
@@ -192,6 +219,7 @@ std::shared_ptr<const TrainOptions> add_train_command(CLI::App& app, int& status
   command.option_defaults()->group("The run");
   add_length_options(command, *options);
   add_batch_options(command, *options);
+  command.add_flag("--as-exported", options->objective.as_exported, "Train an ordinary PyTorch export as it is");
   command.option_defaults()->group("The optimizer");
   add_optimizer_options(command, *options);
   command.option_defaults()->group("Combining the workers' results");

@@ -35,7 +35,7 @@ function(windlass_test name)
 endfunction()
 add_custom_target(unit_tests)
 
-foreach(folder base optim graph backend cuda formats data cluster train checkpoints library tables logistic servers
+foreach(folder base optim graph backend cuda formats onnx data cluster train checkpoints library tables logistic servers
         storage launch mpich tooling)
   add_subdirectory(${folder})
 endforeach()

@@ -39,6 +39,16 @@ PoolGeometry::PoolGeometry(const op::Pool& pool, const Shape& input_shape)
   }
 }
 
+ResampleGeometry::ResampleGeometry(const Graph& graph, const Node& node) {
+  const int axis = std::get<op::Resample>(node.op).axis;
+  const Tensor& y = graph[node.output(0)];
+  from = graph[node.input(0)].shape[axis];
+  to = y.shape[axis];
+  inner = around_axis(y.shape, axis).inner;
+  if (y.layout == Layout::channels_last && axis > 0) inner = axis == 1 ? 1 : inner * y.shape[1];
+  outer = y.count() / to / inner;
+}
+
 PreprocessGeometry::PreprocessGeometry(const Graph& graph, const Node& node) {
   const auto& preprocess = std::get<op::Preprocess>(node.op);
   const Tensor& raw = graph[node.input(0)];

@@ -60,6 +60,16 @@ struct PoolGeometry {
   PoolAxis width;
 };
 
+/// A Resample node's tensors as they lie in memory: [outer, from, inner] to [outer, to, inner].
+struct ResampleGeometry {
+  ResampleGeometry(const Graph& graph, const Node& node);
+
+  std::int64_t outer = 1;
+  std::int64_t from = 1;
+  std::int64_t to = 1;
+  std::int64_t inner = 1;
+};
+
 /// A Preprocess node, with any sample seen as an image.
 struct PreprocessGeometry {
   PreprocessGeometry(const Graph& graph, const Node& node);

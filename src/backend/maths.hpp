@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "backend/smooth.hpp"
 #include "base/portable.hpp"
 #include "base/random.hpp"
 #include "graph/ops.hpp"
@@ -28,23 +29,58 @@ WINDLASS_PORTABLE inline float power(float x, float exponent) {
   return exponent == kUsualLrnPower - 1 ? usual_lrn_power(x) / x : powf(x, exponent);
 }
 
+WINDLASS_PORTABLE inline float clip(float x, float lowest, float highest) {
+  const float raised = x < lowest ? lowest : x;
+  return raised > highest ? highest : raised;
+}
+
+/// GELU's approximation is x * sigmoid(x * (kGeluLinear + kGeluCubic * x * x)).
+inline constexpr float kGeluLinear = 1.5957691F;
+inline constexpr float kGeluCubic = 0.044715F * kGeluLinear;
+
+/// The slope of x * sigmoid(u), where `stretch` is x times the slope of u.
+[[gnu::always_inline]] WINDLASS_PORTABLE inline float gated_slope(float u, float stretch) {
+  const float gate = sigmoid(u);
+  return gate * (1 + stretch * (1 - gate));
+}
+
+[[gnu::always_inline]] WINDLASS_PORTABLE inline float gelu_tanh_slope(float x) {
+  return gated_slope(x * (kGeluLinear + kGeluCubic * x * x), x * (kGeluLinear + 3 * kGeluCubic * x * x));
+}
+
+[[gnu::always_inline]] WINDLASS_PORTABLE inline float gelu_slope(float x) {
+  const Normal normal(x);
+  return normal.below + x * normal.density;
+}
+
 template <UnaryFunction kFunction>
 struct Unary {
   float alpha = 0;
+  float beta = 0;
 
-  WINDLASS_PORTABLE float operator()(float x) const {
+  [[gnu::always_inline]] WINDLASS_PORTABLE float operator()(float x) const {
     if constexpr (kFunction == UnaryFunction::relu) return x > 0 ? x : alpha * x;
-    if constexpr (kFunction == UnaryFunction::sigmoid) return 1 / (1 + expf(-x));
+    if constexpr (kFunction == UnaryFunction::sigmoid) return sigmoid(x);
     if constexpr (kFunction == UnaryFunction::tanh) return tanhf(x);
     if constexpr (kFunction == UnaryFunction::scale) return alpha * x;
     if constexpr (kFunction == UnaryFunction::square) return x * x;
     if constexpr (kFunction == UnaryFunction::inverse_sqrt) return 1 / sqrtf(x + alpha);
-    if constexpr (kFunction == UnaryFunction::elu) return x > 0 ? x : alpha * (expf(x) - 1);
-    if constexpr (kFunction == UnaryFunction::exp) return expf(x);
+    if constexpr (kFunction == UnaryFunction::elu) return x > 0 ? x : alpha * (exponential(x) - 1);
+    if constexpr (kFunction == UnaryFunction::exp) return exponential(x);
     if constexpr (kFunction == UnaryFunction::log) return logf(x);
     if constexpr (kFunction == UnaryFunction::power) return power(x, alpha);
     if constexpr (kFunction == UnaryFunction::abs) return fabsf(x);
     if constexpr (kFunction == UnaryFunction::softplus) return relu(x) + log1pf(expf(-fabsf(x)));
+    if constexpr (kFunction == UnaryFunction::sqrt) return sqrtf(x);
+    if constexpr (kFunction == UnaryFunction::floor) return floorf(x);
+    if constexpr (kFunction == UnaryFunction::sin) return sinf(x);
+    if constexpr (kFunction == UnaryFunction::cos) return cosf(x);
+    if constexpr (kFunction == UnaryFunction::erf) return error_function(x);
+    if constexpr (kFunction == UnaryFunction::gelu) return x * Normal(x).below;
+    if constexpr (kFunction == UnaryFunction::gelu_tanh) return x * sigmoid(x * (kGeluLinear + kGeluCubic * x * x));
+    if constexpr (kFunction == UnaryFunction::silu) return x * sigmoid(x);
+    if constexpr (kFunction == UnaryFunction::hard_swish) return x * clip(x * (1.F / 6) + 0.5F, 0, 1);
+    if constexpr (kFunction == UnaryFunction::clip) return clip(x, alpha, beta);
     if constexpr (kFunction == UnaryFunction::reciprocal_or_zero) return x == 0 ? 0 : 1 / x;
   }
 };
@@ -53,8 +89,9 @@ struct Unary {
 template <UnaryFunction kFunction>
 struct UnaryGrad {
   float alpha = 0;
+  float beta = 0;
 
-  WINDLASS_PORTABLE float operator()(float dy, [[maybe_unused]] float v) const {
+  [[gnu::always_inline]] WINDLASS_PORTABLE float operator()([[maybe_unused]] float dy, [[maybe_unused]] float v) const {
     if constexpr (kFunction == UnaryFunction::relu) return v > 0 ? dy : alpha * dy;
     if constexpr (kFunction == UnaryFunction::sigmoid) return dy * v * (1 - v);
     if constexpr (kFunction == UnaryFunction::tanh) return dy * (1 - v * v);
@@ -66,20 +103,34 @@ struct UnaryGrad {
     if constexpr (kFunction == UnaryFunction::log) return dy / v;
     if constexpr (kFunction == UnaryFunction::power) return dy * alpha * power(v, alpha - 1);
     if constexpr (kFunction == UnaryFunction::abs) return v > 0 ? dy : v < 0 ? -dy : 0;
-    if constexpr (kFunction == UnaryFunction::softplus) return dy / (1 + expf(-v));
+    if constexpr (kFunction == UnaryFunction::softplus) return dy * sigmoid(v);
+    if constexpr (kFunction == UnaryFunction::sqrt) return dy * 0.5F / v;
+    if constexpr (kFunction == UnaryFunction::floor) return 0;
+    if constexpr (kFunction == UnaryFunction::sin) return dy * cosf(v);
+    if constexpr (kFunction == UnaryFunction::cos) return -dy * sinf(v);
+    if constexpr (kFunction == UnaryFunction::erf) return dy * 1.12837917F * exponential(-v * v);
+    if constexpr (kFunction == UnaryFunction::gelu) return dy * gelu_slope(v);
+    if constexpr (kFunction == UnaryFunction::gelu_tanh) return dy * gelu_tanh_slope(v);
+    if constexpr (kFunction == UnaryFunction::silu) return dy * gated_slope(v, v);
+    if constexpr (kFunction == UnaryFunction::hard_swish) return v <= -3 ? 0 : v < 3 ? dy * (v * (1.F / 3) + 0.5F) : dy;
+    if constexpr (kFunction == UnaryFunction::clip) return v >= alpha && v <= beta ? dy : 0;
     if constexpr (kFunction == UnaryFunction::reciprocal_or_zero) return -dy * v * v;
   }
 };
 
 template <BinaryFunction kFunction>
 struct Binary {
-  WINDLASS_PORTABLE float operator()(float a, float b) const {
+  template <typename Real>
+  WINDLASS_PORTABLE Real operator()(Real a, Real b) const {
     if constexpr (kFunction == BinaryFunction::add) return a + b;
     if constexpr (kFunction == BinaryFunction::subtract) return a - b;
     if constexpr (kFunction == BinaryFunction::multiply) return a * b;
     if constexpr (kFunction == BinaryFunction::max) return a > b ? a : b;
     if constexpr (kFunction == BinaryFunction::equal) return a == b ? 1 : 0;
     if constexpr (kFunction == BinaryFunction::greater) return a > b ? 1 : 0;
+    if constexpr (kFunction == BinaryFunction::divide) return a / b;
+    if constexpr (kFunction == BinaryFunction::power) return std::pow(a, b);
+    if constexpr (kFunction == BinaryFunction::masked) return b != 0 ? a : 0;
   }
 };
 
@@ -104,19 +155,20 @@ WINDLASS_PORTABLE auto with_constant(decltype(kLast) value, const Use& use) {
 template <typename Use>
 WINDLASS_PORTABLE auto with_functor(const op::Unary& unary, const Use& use) {
   return with_constant<UnaryFunction::reciprocal_or_zero>(
-      unary.function, [&](auto function) { return use(Unary<decltype(function)::value>{unary.alpha}); });
+      unary.function, [&](auto function) { return use(Unary<decltype(function)::value>{unary.alpha, unary.beta}); });
 }
 
 template <typename Use>
 WINDLASS_PORTABLE auto with_functor(const op::UnaryGrad& grad, const Use& use) {
-  return with_constant<UnaryFunction::reciprocal_or_zero>(
-      grad.unary.function, [&](auto function) { return use(UnaryGrad<decltype(function)::value>{grad.unary.alpha}); });
+  return with_constant<UnaryFunction::reciprocal_or_zero>(grad.unary.function, [&](auto function) {
+    return use(UnaryGrad<decltype(function)::value>{grad.unary.alpha, grad.unary.beta});
+  });
 }
 
 template <typename Use>
 WINDLASS_PORTABLE auto with_functor(const op::Binary& binary, const Use& use) {
-  return with_constant<BinaryFunction::greater>(
-      binary.function, [&](auto function) { return use(Binary<decltype(function)::value>{}); });
+  return with_constant<BinaryFunction::masked>(binary.function,
+                                               [&](auto function) { return use(Binary<decltype(function)::value>{}); });
 }
 
 /// Dropout for the sample at one position of the stream.

@@ -39,6 +39,8 @@ void write_run_inputs(const std::string& folder, RunInputs inputs) {
   std::ranges::for_each(inputs.data, settle);
   std::ranges::for_each(inputs.val, settle);
   Json json = {{"solver", inputs.solver}, {"net", inputs.net}, {"data", inputs.data}, {"val", inputs.val}};
+  json["losses"] = inputs.losses;
+  json["metrics"] = inputs.metrics;
   json["image_flags"] = Json::array();
   for (const auto& [flag, value] : inputs.image_flags) json["image_flags"].push_back(Json::array({flag, value}));
   storage::write_file(storage::join(folder, kInputsName), text_of(json, kIndented), storage::IfExists::replace);
@@ -53,6 +55,8 @@ std::optional<RunInputs> read_run_inputs(const std::string& location) {
       RunInputs inputs{.solver = json.at("solver"), .net = json.at("net")};
       json.at("data").get_to(inputs.data);
       json.at("val").get_to(inputs.val);
+      json.at("losses").get_to(inputs.losses);
+      json.at("metrics").get_to(inputs.metrics);
       json.at("image_flags").get_to(inputs.image_flags);
       return inputs;
     });

@@ -43,6 +43,8 @@ struct RunInputs {
   std::vector<std::string> data;
   std::vector<std::string> val;
   std::vector<std::pair<std::string, std::string>> image_flags;
+  std::vector<std::string> losses;
+  std::vector<std::string> metrics;
 };
 
 void write_run_inputs(const std::string& folder, RunInputs inputs);

@@ -5,6 +5,8 @@
 
 #include "base/fail.hpp"
 #include "data/data_files.hpp"
+#include "data/field_names.hpp"
+#include "data/hdf5_file.hpp"
 #include "data/host_sharing.hpp"
 #include "data/images/image_dataset.hpp"
 #include "data/readers.hpp"
@@ -126,6 +128,26 @@ void check_data_size(const std::string& name, std::int64_t samples, const std::v
     bytes += static_cast<double>(samples) * static_cast<double>(field.sample_bytes());
   }
   if (samples < 0 || bytes > kMaxDatasetBytes) refuse("{}: is past the limit of 2^50 bytes for a data set", name);
+}
+
+std::vector<std::string> fields_to_read(const DataSource& source, const std::map<std::string, std::string>& fallbacks,
+                                        HostGroup& host) {
+  std::vector<std::string> names = source.fields;
+  if (fallbacks.empty()) return names;
+  const auto files = find_once(source.locations, host, {});
+  if (files.format != DataFormat::hdf5) return names;
+  const auto lock = hdf5::lock();
+  const auto has = [&](const std::string& name) {
+    try {
+      return !Hdf5File(files.paths.front(), {name}).fields().empty();
+    } catch (const InputError&) {
+      return false;  // opening the data will say why
+    }
+  };
+  for (std::string& name : names) {
+    if (fallbacks.contains(name) && !has(name) && has(fallbacks.at(name))) name = fallbacks.at(name);
+  }
+  return names;
 }
 
 std::unique_ptr<Dataset> open_dataset(const DataSource& source, HostGroup& host, const ReaderOptions& options) {

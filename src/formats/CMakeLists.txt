@@ -1,5 +1,6 @@
 find_package(HDF5 REQUIRED COMPONENTS C)
 find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX CONFIG REQUIRED)
 
 # A library of its own, so that generated code is not held to our warnings.
 add_library(windlass_schemas STATIC caffe/caffemodel.proto caffe/prototxt.proto)
@@ -13,8 +14,11 @@ windlass_library(formats
     caffe/layer_options.cpp caffe/loss_layers.cpp caffe/lowering.cpp caffe/net_definition.cpp caffe/prototxt.cpp
     caffe/recurrent_layers.cpp caffe/region_layers.cpp caffe/shape_layers.cpp caffe/solver.cpp caffe/source_layers.cpp
     caffe/stored_weights.cpp caffe/transform.cpp caffe/upgrade.cpp caffe/weighted_layers.cpp caffe/solverstate.cpp
+    onnx/builder.cpp onnx/call.cpp onnx/elementwise_operators.cpp onnx/file.cpp onnx/folding.cpp
+    onnx/layer_operators.cpp onnx/losses.cpp onnx/lowering.cpp onnx/onnx_model.cpp onnx/rebatch.cpp
+    onnx/reducing_operators.cpp onnx/roles.cpp onnx/shape_operators.cpp onnx/window_operators.cpp onnx/writing.cpp
   PUBLIC windlass_graph
-  PRIVATE windlass_schemas windlass_storage windlass_data HDF5::HDF5)
+  PRIVATE windlass_schemas windlass_storage windlass_data HDF5::HDF5 ONNX::onnx_proto)
 # Nothing here runs inside a step, so a quick build counts for more than quick code.
 target_compile_options(windlass_formats PRIVATE -O1)
 
@@ -22,6 +26,6 @@ target_compile_options(windlass_formats PRIVATE -O1)
 # libraries. So the sources that include them get the other sanitizer only.
 if(WINDLASS_SANITIZE)
   target_compile_options(windlass_schemas PRIVATE -fno-sanitize=address)
-  set_source_files_properties(caffe/solverstate.cpp caffe/caffemodel.cpp caffe/prototxt.cpp caffe/upgrade.cpp
+  set_source_files_properties(caffe/solverstate.cpp caffe/caffemodel.cpp caffe/prototxt.cpp caffe/upgrade.cpp onnx/file.cpp
     PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
 endif()

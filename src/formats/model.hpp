@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "formats/objective.hpp"
 #include "graph/net.hpp"
 
 namespace windlass {
@@ -36,8 +38,9 @@ struct NetSource {
   std::int64_t batch = 1;
   std::string unreadable;  // if set, why `path` is of a kind that we do not read, and how to migrate
   ImageSteps images;
-  bool image_list = false;  // `path` has lines of `file label`
-  std::string image_root;   // to put before each such file's name
+  bool image_list = false;                       // `path` has lines of `file label`
+  std::string image_root;                        // to put before each such file's name
+  std::map<std::string, std::string> fallbacks;  // for some fields, a name to try where the data lacks theirs
 };
 
 struct LayerSummary {
@@ -101,6 +104,9 @@ class Model {
   /// The same model, with the same parameters, whose test phase is this other net and is not yet bound.
   virtual std::unique_ptr<Model> with_test_net(const NetSpec& net) const = 0;
 
+  /// For a format that holds weights beside the net: sets all parameters to those.
+  virtual void load_own_weights(const Arenas& /*arenas*/) const {}
+
   /// Overwrites the parameters of the bound layers that the file has. Refuses a file that has none of them.
   virtual LoadedWeights load_weights(const std::string& path, const Arenas& arenas) const = 0;
 
@@ -134,6 +140,7 @@ struct ModelSpec {
   NetSpec train;
   NetSpec test;
   std::vector<FurtherTest> further_tests;
+  Objective objective;
 
   /// Takes all nets from this file, keeping their levels and stages.
   void use_net(const std::string& path) {

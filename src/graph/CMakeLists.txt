@@ -1,4 +1,4 @@
 windlass_library(graph
   SOURCES autodiff.cpp factors.cpp fusion.cpp global_statistics.cpp graph.cpp layouts.cpp parameters.cpp placement.cpp plan.cpp
-          shape_inference.cpp strides.cpp
+          resampling.cpp shape_inference.cpp strides.cpp
   PUBLIC windlass_base)

@@ -7,6 +7,7 @@
 
 #include "base/fail.hpp"
 #include "graph/overloaded.hpp"
+#include "graph/resampling.hpp"
 
 namespace windlass {
 namespace {
@@ -106,13 +107,21 @@ class Backward {
     if (binary.function == BinaryFunction::multiply) {
       give(in(0), combine(BinaryFunction::multiply, dy_, in(1)));
       give(in(1), combine(BinaryFunction::multiply, dy_, in(0)));
+    } else if (binary.function == BinaryFunction::divide) {
+      const TensorId to_a = combine(BinaryFunction::divide, dy_, in(1));
+      give(in(0), to_a);
+      give(in(1), negated(combine(BinaryFunction::multiply, to_a, node_.output(0))));
+    } else if (binary.function == BinaryFunction::power) {
+      differentiate_power();
+    } else if (binary.function == BinaryFunction::masked) {
+      give(in(0), combine(BinaryFunction::masked, dy_, in(1)));
     } else if (binary.function == BinaryFunction::max) {
       const TensorId to_a = combine(BinaryFunction::multiply, dy_, combine(BinaryFunction::greater, in(0), in(1)));
       give(in(0), to_a);
       give(in(1), combine(BinaryFunction::subtract, dy_, to_a));
     } else {
       give(in(0), dy_);
-      give(in(1), binary.function == BinaryFunction::add ? dy_ : emit(op::Unary{op::UnaryFunction::scale, -1}, {dy_}));
+      give(in(1), binary.function == BinaryFunction::add ? dy_ : negated(dy_));
     }
   }
 
@@ -138,6 +147,16 @@ class Backward {
 
   void operator()(const op::Gather& gather) {
     give(in(0), emit(op::ScatterAdd{gather.axis, shape(in(0))}, {dy_, in(1)}));
+  }
+
+  void operator()(const op::Resample& resampled) {
+    const auto extent = shape(in(0))[resampled.axis];
+    give(in(0), resample(graph_, dy_, resampled.axis, extent, reversed_taps(graph_, node_), node_.name));
+  }
+
+  void operator()(const op::GroupNorm& norm) {
+    const auto grads = emit_all(op::GroupNormGrad{norm}, {dy_, in(0), node_.output(1), node_.output(2), in(1), in(2)});
+    for (std::size_t i = 0; i < grads.size(); ++i) give(in(i), grads[i]);
   }
 
   void operator()(const op::BatchNorm& norm) {
@@ -180,7 +199,18 @@ class Backward {
   TensorId emit(Op op, std::vector<TensorId> inputs) { return emit_all(std::move(op), std::move(inputs))[0]; }
   TensorId combine(BinaryFunction function, TensorId a, TensorId b) { return emit(op::Binary{function}, {a, b}); }
   TensorId zero(std::size_t rank) { return graph_.constant(Shape(rank, 1), {0}); }
+  TensorId negated(TensorId x) { return emit(op::Unary{op::UnaryFunction::scale, -1}, {x}); }
   void undo_relu() { dy_ = emit(op::UnaryGrad{{op::UnaryFunction::relu}}, {dy_, node_.output(0)}); }
+
+  /// As in PyTorch, an exponent or a base of 0 gives the other no gradient.
+  void differentiate_power() {
+    using enum BinaryFunction;
+    const TensorId lowered = combine(subtract, in(1), graph_.constant(Shape(graph_[dy_].rank(), 1), {1}));
+    const TensorId slope = combine(multiply, in(1), combine(power, in(0), lowered));
+    give(in(0), combine(multiply, dy_, combine(masked, slope, in(1))));
+    const TensorId logarithm = combine(masked, emit(op::Unary{op::UnaryFunction::log}, {in(0)}), in(0));
+    give(in(1), combine(multiply, dy_, combine(multiply, node_.output(0), logarithm)));
+  }
 
   /// Adds to a tensor's gradient, summing over the axes along which the tensor was broadcast.
   void give(TensorId tensor, TensorId gradient) {

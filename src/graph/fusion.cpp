@@ -12,9 +12,11 @@ constexpr std::size_t kScale = 1;
 constexpr std::size_t kShift = 2;
 constexpr std::size_t kAddend = 3;
 
-bool is_relu(const Node& node) {
+/// With `leaky`, one with any slope that keeps the order of values.
+bool is_relu(const Node& node, bool leaky = false) {
   const auto* unary = std::get_if<op::Unary>(&node.op);
-  return unary != nullptr && unary->function == op::UnaryFunction::relu && unary->alpha == 0;
+  return unary != nullptr && unary->function == op::UnaryFunction::relu &&
+         (leaky ? unary->alpha >= 0 : unary->alpha == 0);
 }
 
 bool* relu_flag(Op& op) {
@@ -26,13 +28,21 @@ bool* relu_flag(Op& op) {
       op);
 }
 
+bool takes_activation(op::GroupNorm& norm, const Node& next) {
+  const auto* unary = std::get_if<op::Unary>(&next.op);
+  if (unary == nullptr) return false;
+  if (unary->function != op::UnaryFunction::relu && unary->function != op::UnaryFunction::silu) return false;
+  norm.activation = *unary;
+  return true;
+}
+
 /// A ReLU and a max-pool give the same values and gradients in either order. With the pool first, the ReLU has less to
 /// do and the convolution's sparse gradient shows. After a BatchNorm the ReLU is free, and stays.
 void pool_before_rectifying(Graph& graph, const std::vector<int>& uses) {
   for (std::size_t i = 2; i < graph.nodes.size(); ++i) {
     Node& relu = graph.nodes[i - 1];
     Node& pool = graph.nodes[i];
-    if (!graph.nodes[i - 2].is<op::Conv>() || !is_relu(relu) || !pool.is<op::Pool>()) continue;
+    if (!graph.nodes[i - 2].is<op::Conv>() || !is_relu(relu, true) || !pool.is<op::Pool>()) continue;
     const TensorId between = relu.output(0);
     if (std::get<op::Pool>(pool.op).kind != op::PoolKind::max || pool.input(0) != between || uses[between] != 1)
       continue;
@@ -80,19 +90,24 @@ class Fusion {
 
   /// Makes `first` do the work of `second`, whose input `through` it produces, if it can.
   bool absorb(Node& first, const Node& second, std::size_t through) {
-    bool* relu = relu_flag(first.op);
-    if (relu == nullptr || *relu) return false;
-    if (is_relu(second)) return *relu = true;
+    if (auto* norm = std::get_if<op::GroupNorm>(&first.op)) {
+      if (norm->activation.function != op::UnaryFunction::scale) return false;
+      if (takes_activation(*norm, second)) return true;
+    } else {
+      bool* relu = relu_flag(first.op);
+      if (relu == nullptr || *relu) return false;
+      if (is_relu(second)) return *relu = true;
+    }
 
     const auto* binary = std::get_if<op::Binary>(&second.op);
-    if (binary == nullptr || !first.is<op::BatchNorm>()) return false;
+    if (binary == nullptr || !first.is<op::BatchNorm, op::GroupNorm>()) return false;
     const Shape& shape = graph_[first.output(0)].shape;
     const TensorId other = second.input(1 - through);
     const TensorId channels = channel_values(other, shape);
     const bool adds = binary->function == op::BinaryFunction::add;
     if (binary->function == op::BinaryFunction::multiply) return append_input(first, kScale, channels);
     if (adds && channels != kAbsent) return append_input(first, kShift, channels);
-    return adds && graph_[other].shape == shape && append_input(first, kAddend, other);
+    return adds && first.is<op::BatchNorm>() && graph_[other].shape == shape && append_input(first, kAddend, other);
   }
 
   /// The [C] tensor of which `tensor` is the [1, C, 1...] view for `shape`, or kAbsent.

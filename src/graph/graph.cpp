@@ -41,7 +41,10 @@ const char* op_name(const Op& op) {
                               "ScatterAdd",
                               "TopK",
                               "Lrn",
-                              "LrnGrad"};
+                              "LrnGrad",
+                              "Resample",
+                              "GroupNorm",
+                              "GroupNormGrad"};
   static_assert(kNames.size() == std::variant_size_v<Op>);
   return kNames.at(op.index());
 }

@@ -9,12 +9,12 @@ namespace {
 
 bool is_spatial(const Node& node) {
   return node.is<op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::Pool, op::PoolGrad, op::BatchNorm,
-                 op::BatchNormGrad, op::Lrn, op::LrnGrad>();
+                 op::BatchNormGrad, op::Lrn, op::LrnGrad, op::GroupNorm, op::GroupNormGrad>();
 }
 
 bool takes_any_layout(const Node& node) {
-  return node
-      .is<op::Unary, op::UnaryGrad, op::Binary, op::Sum, op::Copy, op::Concat, op::Slice, op::Dropout, op::Transpose>();
+  return node.is<op::Unary, op::UnaryGrad, op::Binary, op::Sum, op::Copy, op::Concat, op::Slice, op::Dropout,
+                 op::Transpose, op::Resample>();
 }
 
 Layout input_layout(const Node& node, std::size_t input) {

@@ -83,7 +83,17 @@ enum class UnaryFunction : std::uint8_t {
   log,
   power,  // x ^ alpha
   abs,
-  softplus,            // log(1 + exp(x))
+  softplus,  // log(1 + exp(x))
+  sqrt,
+  floor,
+  sin,
+  cos,
+  erf,
+  gelu,                // x times the normal distribution's share below x
+  gelu_tanh,           // its usual approximation
+  silu,                // x * sigmoid(x)
+  hard_swish,          // x * clip(x / 6 + 1 / 2, 0, 1)
+  clip,                // to [alpha, beta]
   reciprocal_or_zero,  // 1 / x, and 0 at 0
 };
 
@@ -91,6 +101,7 @@ enum class UnaryFunction : std::uint8_t {
 struct Unary {
   UnaryFunction function = UnaryFunction::relu;
   float alpha = 0;
+  float beta = 0;
 };
 
 /// Reading the output, where that is enough, lets the input's memory go.
@@ -98,7 +109,8 @@ constexpr bool derivative_reads_output(const Unary& unary) {
   using enum UnaryFunction;
   const UnaryFunction f = unary.function;
   if (f == relu) return unary.alpha >= 0;
-  return f != square && f != log && f != power && f != abs && f != softplus;
+  return f == sigmoid || f == tanh || f == scale || f == inverse_sqrt || f == elu || f == exp || f == sqrt ||
+         f == floor || f == reciprocal_or_zero;
 }
 
 /// dy, v -> dx, where v is the forward op's input or output, as `derivative_reads_output` says.
@@ -113,6 +125,9 @@ enum class BinaryFunction : std::uint8_t {
   max,      // on a tie, b takes the gradient
   equal,    // 1 where a == b, else 0
   greater,  // 1 where a > b, else 0
+  divide,
+  power,
+  masked,  // a where b is not 0, else 0, even if a is NaN
 };
 
 /// a, b -> y. Ranks are equal, and an axis of extent 1 broadcasts.
@@ -165,6 +180,12 @@ struct ScatterAdd {
   Shape input_shape;
 };
 
+/// x, starts, places, weights -> y. Along `axis`, y[i] sums weights[t] * x[places[t]] for t from starts[i] up to
+/// starts[i + 1]: resizing, padding and picking. The three tables are constants; see resampling.hpp.
+struct Resample {
+  int axis = 2;
+};
+
 /// x -> the k highest values along `axis`, falling, and their indices. Of equal values, the last comes first. Has no
 /// gradient.
 struct TopK {
@@ -197,6 +218,19 @@ struct BatchNorm {
 struct BatchNormGrad {
   BatchNorm norm;
   bool addend = false;  // only with relu: otherwise the addend's gradient is dy itself
+};
+
+/// x [N, C, ...], [scale [C]], [shift [C]] -> y, mean [N, groups], 1 / deviation [N, groups]. Normalises each group of
+/// channels of each sample, then scales, shifts and activates. LayerNorm is this with one group, on rows.
+struct GroupNorm {
+  std::int64_t groups = 1;
+  float epsilon = 1e-5F;
+  Unary activation{UnaryFunction::scale, 1};  // or, by fusion, a ReLU or a SiLU
+};
+
+/// dy, x, mean, 1 / deviation, [scale], [shift] -> dx, dscale, dshift
+struct GroupNormGrad {
+  GroupNorm norm;
 };
 
 /// buffer, value -> nothing. Sets buffer = decay * buffer + gain * value: how running statistics are kept.
@@ -262,7 +296,7 @@ using Op = std::variant<op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::Poo
                         op::UnaryGrad, op::Binary, op::Sum, op::Copy, op::Reshape, op::Concat, op::Slice, op::BatchNorm,
                         op::BatchNormGrad, op::Blend, op::Dropout, op::Preprocess, op::Softmax, op::CrossEntropy,
                         op::CrossEntropyGrad, op::TopKHits, op::SumOverWorkers, op::Transpose, op::Gather,
-                        op::ScatterAdd, op::TopK, op::Lrn, op::LrnGrad>;
+                        op::ScatterAdd, op::TopK, op::Lrn, op::LrnGrad, op::Resample, op::GroupNorm, op::GroupNormGrad>;
 
 /// The name of the op's type, such as "Conv".
 const char* op_name(const Op& op);

@@ -165,6 +165,24 @@ class Inference {
 
   Outputs operator()(const op::ScatterAdd& scatter) const { return {shaped(scatter.input_shape)}; }
 
+  Outputs operator()(const op::Resample& resample) const {
+    check_axis(resample.axis);
+    Shape y = shape(0);
+    y[resample.axis] = element_count(shape(1)) - 1;
+    return {shaped(y)};
+  }
+
+  Outputs operator()(const op::GroupNorm& norm) const {
+    check_axis(1);
+    const Shape& x = shape(0);
+    if (norm.groups < 1 || x[1] % norm.groups != 0) refuse("{} groups do not divide {} channels", norm.groups, x[1]);
+    return {shaped(x), shaped({x[0], norm.groups}), shaped({x[0], norm.groups})};
+  }
+
+  Outputs operator()(const op::GroupNormGrad& /*grad*/) const {
+    return {shaped(shape(0)), shaped({shape(0)[1]}), shaped({shape(0)[1]})};
+  }
+
   Outputs operator()(const op::TopK& top) const {
     check_axis(top.axis);
     Shape y = shape(0);

@@ -104,13 +104,13 @@ int history_count(UpdateRule rule, const OwnRule* own_rule) {
 
 StepScalars step_scalars(const OptimizerSettings& settings, std::int64_t step, std::int64_t updates) {
   const bool adam = settings.rule == UpdateRule::adam;
-  const double correction = adam ? rules::Adam::bias_correction(settings.momentum, settings.momentum2, updates) : 1;
-  return {.rate = static_cast<float>(learning_rate(settings.schedule, step) * correction),
-          .l2_decay = settings.l1_decay ? 0 : settings.weight_decay,
-          .l1_decay = settings.l1_decay ? settings.weight_decay : 0,
-          .momentum = settings.momentum,
-          .square_decay = adam ? settings.momentum2 : settings.rms_decay,
-          .delta = settings.delta};
+  StepScalars scalars{.l2_decay = settings.l1_decay || settings.decoupled_decay ? 0 : settings.weight_decay,
+                      .l1_decay = settings.l1_decay ? settings.weight_decay : 0,
+                      .momentum = settings.momentum,
+                      .square_decay = adam ? settings.momentum2 : settings.rms_decay,
+                      .rate_after_history = settings.as_pytorch};
+  RateScaling(settings).apply(scalars, learning_rate(settings.schedule, step), updates);
+  return scalars;
 }
 
 Optimizer::Optimizer(UpdateRule rule, std::span<const Segment> segments, Range range, const OwnRule* own_rule)

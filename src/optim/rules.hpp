@@ -17,12 +17,15 @@ struct StepScalars {
   float momentum = 0;
   float square_decay = 0;  // of RMSProp's and Adam's mean squares
   float delta = 0;
+  float shrinkage = 0;              // the share of each weight that decoupled decay takes
+  bool rate_after_history = false;  // of SGD
 
   WINDLASS_PORTABLE StepScalars multiplied(float rate_multiplier, float decay_multiplier) const {
     StepScalars result = *this;
     result.rate *= rate_multiplier;
     result.l2_decay *= decay_multiplier;
     result.l1_decay *= decay_multiplier;
+    result.shrinkage *= rate_multiplier * decay_multiplier;
     return result;
   }
 };
@@ -48,15 +51,15 @@ namespace rules {
 struct Sgd {
   static constexpr int kHistories = 1;
   WINDLASS_PORTABLE float operator()(const StepScalars& s, float gradient, History& h) const {
-    h.first = s.momentum * h.first + s.rate * gradient;
-    return h.first;
+    h.first = s.momentum * h.first + (s.rate_after_history ? 1 : s.rate) * gradient;
+    return (s.rate_after_history ? s.rate : 1) * h.first;
   }
 };
 
 struct Nesterov {
   static constexpr int kHistories = 1;
   WINDLASS_PORTABLE float operator()(const StepScalars& s, float gradient, History& h) const {
-    const float before = h.first;
+    const float before = (s.rate_after_history ? s.rate : 1) * h.first;
     return (1 + s.momentum) * Sgd{}(s, gradient, h) - s.momentum * before;
   }
 };
@@ -94,21 +97,41 @@ struct Adam {
     h.second = moving_average(h.second, gradient * gradient, s.square_decay);
     return s.rate * h.first / (std::sqrt(h.second) + s.delta);
   }
-
-  /// The factor on the rate that makes up for averages that started at zero.
-  WINDLASS_PORTABLE static double bias_correction(double momentum, double square_decay, std::int64_t step) {
-    const auto updates = static_cast<double>(step + 1);
-    return std::sqrt(1 - std::pow(square_decay, updates)) / (1 - std::pow(momentum, updates));
-  }
 };
 
 }  // namespace rules
+
+/// What turns a step's learning rate into the scalars that change from step to step.
+struct RateScaling {
+  RateScaling() = default;
+  explicit RateScaling(const OptimizerSettings& settings)
+      : corrects_bias(settings.rule == UpdateRule::adam),
+        corrects_delta(corrects_bias && settings.as_pytorch),
+        delta(settings.delta),
+        decoupled_decay(settings.decoupled_decay ? settings.weight_decay : 0) {}
+
+  /// Adam makes up for averages that started at zero, `updates` steps ago.
+  WINDLASS_PORTABLE void apply(StepScalars& s, double rate, std::int64_t updates) const {
+    const auto count = static_cast<double>(updates + 1);
+    const double first = corrects_bias ? 1 - std::pow(double{s.momentum}, count) : 1;
+    const double second = corrects_bias ? std::sqrt(1 - std::pow(double{s.square_decay}, count)) : 1;
+    s.rate = static_cast<float>(rate * (second / first));
+    s.delta = corrects_delta ? static_cast<float>(delta * second) : delta;
+    s.shrinkage = static_cast<float>(rate * decoupled_decay);
+  }
+
+  bool corrects_bias = false;
+  bool corrects_delta = false;
+  float delta = 0;
+  float decoupled_decay = 0;
+};
 
 /// One weight after a step: clipping, then decay, then the rule.
 template <typename Rule>
 WINDLASS_PORTABLE inline float stepped(const StepScalars& s, float weight, float gradient, History& history) {
   const float sign = (weight > 0 ? 1.0F : 0.0F) - (weight < 0 ? 1.0F : 0.0F);
-  return weight - Rule{}(s, s.gradient_scale * gradient + s.l2_decay * weight + s.l1_decay * sign, history);
+  return weight - s.shrinkage * weight -
+         Rule{}(s, s.gradient_scale * gradient + s.l2_decay * weight + s.l1_decay * sign, history);
 }
 
 /// Calls `visitor` with the functor of `rule`. Inlined, so that it takes on its caller's instruction set.

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <numbers>
 
 #include "base/portable.hpp"
 #include "optim/settings.hpp"
@@ -15,11 +16,15 @@ struct RateCurve {
   double gamma;
   double power;
   std::int64_t step_size;
-  std::int64_t total_steps;
+  std::int64_t total_steps;  // after the warm-up
+  std::int64_t warmup_steps;
   const std::int64_t* step_values;
   std::int64_t step_value_count;
 
-  WINDLASS_PORTABLE double operator()(std::int64_t step) const { return base_rate * factor(step); }
+  WINDLASS_PORTABLE double operator()(std::int64_t step) const {
+    if (step >= warmup_steps) return base_rate * factor(step - warmup_steps);
+    return base_rate * static_cast<double>(step + 1) / static_cast<double>(warmup_steps);
+  }
 
  private:
   WINDLASS_PORTABLE double factor(std::int64_t step) const {
@@ -37,6 +42,8 @@ struct RateCurve {
         return std::pow(gamma, static_cast<double>(step_values_passed(step)));
       case RatePolicy::poly:
         return std::pow(step < total_steps ? 1 - t / static_cast<double>(total_steps) : 0, power);
+      case RatePolicy::cosine:
+        return step < total_steps ? (1 + std::cos(std::numbers::pi * t / static_cast<double>(total_steps))) / 2 : 0;
       case RatePolicy::sigmoid:
         return 1 / (1 + std::exp(-gamma * (t - static_cast<double>(step_size))));
     }
@@ -61,7 +68,8 @@ inline RateCurve curve_of(const RateSchedule& schedule) {
           .gamma = schedule.gamma,
           .power = schedule.power,
           .step_size = schedule.step_size,
-          .total_steps = schedule.total_steps,
+          .total_steps = schedule.total_steps - schedule.warmup_steps,
+          .warmup_steps = schedule.warmup_steps,
           .step_values = schedule.step_values.data(),
           .step_value_count = std::ssize(schedule.step_values)};
 }

@@ -11,8 +11,8 @@ namespace windlass {
 
 struct OwnRule;
 
-/// Caffe's seven `lr_policy` values.
-enum class RatePolicy : std::uint8_t { fixed, step, exp, inv, multistep, poly, sigmoid };
+/// Caffe's seven `lr_policy` values, and half a cosine.
+enum class RatePolicy : std::uint8_t { fixed, step, exp, inv, multistep, poly, sigmoid, cosine };
 
 struct RateSchedule {
   RatePolicy policy = RatePolicy::fixed;
@@ -21,7 +21,8 @@ struct RateSchedule {
   double power = 0;
   std::int64_t step_size = 0;
   std::vector<std::int64_t> step_values;
-  std::int64_t total_steps = 0;  // where `poly` reaches zero
+  std::int64_t total_steps = 0;   // where `poly` and `cosine` reach zero
+  std::int64_t warmup_steps = 0;  // the rate rises evenly over these, and the policy starts after them
 };
 
 struct OptimizerSettings {
@@ -34,6 +35,8 @@ struct OptimizerSettings {
   float delta = 1e-8F;
   float weight_decay = 0;
   bool l1_decay = false;
+  bool decoupled_decay = false;  // AdamW's: the decay shrinks the weights, and is no part of the gradient
+  bool as_pytorch = false;  // SGD's history holds gradients rather than steps, and Adam's delta follows the correction
   std::optional<float> clip_norm;  // the most that the L2 norm of the averaged gradient may be
 };
 

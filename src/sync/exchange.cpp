@@ -118,15 +118,15 @@ void broadcast_settings(const Group& group, int root, ExchangeSettings& settings
   constexpr std::string_view kWhat = "the optimizer's settings";
   auto& [weight_count, segments, optimizer, smallest_bucket, wire, takes_sums_of_steps] = settings;
   auto& [bf16, inbox_floats, factored, global_batch] = wire;
-  auto& [rule, own_rule, schedule, momentum, momentum2, rms_decay, delta, weight_decay, l1_decay, clip_norm] =
-      optimizer;
-  auto& [policy, base_rate, gamma, power, step_size, step_values, total_steps] = schedule;
+  auto& [rule, own_rule, schedule, momentum, momentum2, rms_decay, delta, weight_decay, l1_decay, decoupled_decay,
+         as_pytorch, clip_norm] = optimizer;
+  auto& [policy, base_rate, gamma, power, step_size, step_values, total_steps, warmup_steps] = schedule;
   const auto broadcast = [&](auto&... values) {
     (group.broadcast(std::as_writable_bytes(std::span(&values, 1)), root, kWhat), ...);
   };
   broadcast(weight_count, smallest_bucket, rule, momentum, momentum2, rms_decay, delta, weight_decay, l1_decay,
-            clip_norm, policy, base_rate, gamma, power, step_size, total_steps, bf16, inbox_floats, global_batch,
-            takes_sums_of_steps);
+            decoupled_decay, as_pytorch, clip_norm, policy, base_rate, gamma, power, step_size, total_steps,
+            warmup_steps, bf16, inbox_floats, global_batch, takes_sums_of_steps);
   group.broadcast_resizing(factored, root, kWhat);
   group.broadcast_resizing(segments, root, kWhat);
   group.broadcast_resizing(step_values, root, kWhat);

@@ -3,7 +3,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 windlass_library(train
-  SOURCES batch_norm_choice.cpp describe_net.cpp device_choice.cpp evaluator.cpp factored_layers.cpp
+  SOURCES batch_norm_choice.cpp describe_net.cpp device_choice.cpp evaluator.cpp export_command.cpp factored_layers.cpp
     held_out.cpp initial_weights.cpp job_statistics.cpp loop.cpp
     machine.cpp net_learner.cpp net_runner.cpp net_trainee.cpp phase_data.cpp profile.cpp progress.cpp resident_exchange.cpp
     run_folder.cpp run_settings.cpp scores.cpp terminal.cpp test_command.cpp text_table.cpp timeline.cpp

@@ -19,24 +19,11 @@ std::string outputs_of(const LayerSummary& layer) {
   return text;
 }
 
-/// Data is opened only if the net does not declare its shapes, or the user names some.
-void bind_phase(Model& model, Phase phase, const NetOptions& options) {
-  const auto sources = model.sources(phase);
-  if (!options.data.empty() ||
-      std::ranges::any_of(sources, [](const auto& source) { return source.declared.empty(); })) {
-    open_and_bind(model, phase, {"--data", options.data, {}, options.images}, *solitary_host_group());
-    return;
-  }
-  std::vector<Field> fields;
-  for (const auto& source : sources) fields.insert(fields.end(), source.declared.begin(), source.declared.end());
-  model.bind(phase, fields);
-}
-
 }  // namespace
 
 std::string describe_net(const NetOptions& options, Phase phase, std::optional<int> profile_threads) {
   const auto model = load_model(choose_solver(options).model, kDefaultSeed);
-  bind_phase(*model, phase, options);
+  bind_alone(*model, phase, {"--data", options.data, {}, options.images});
   const std::int64_t batch = options.batch.value_or(model->sources(phase).front().batch);
   if (profile_threads) return profile_net(*model, phase, batch, *profile_threads);
 

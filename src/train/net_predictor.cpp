@@ -14,16 +14,6 @@
 namespace windlass {
 namespace {
 
-/// The net's outputs. One that ends in losses has none, and gives the last value that it computes before them.
-std::vector<std::string> usual_features(const Net& net) {
-  std::vector<std::string> names;
-  for (const NamedTensor& blob : net.blobs) {
-    if (blob.is_output && blob.name != "label") names.push_back(blob.name);
-  }
-  if (names.empty()) names.push_back(net.blobs.back().name);
-  return names;
-}
-
 struct Feature {
   TensorId tensor = kAbsent;
   std::optional<std::size_t> metric;
@@ -69,7 +59,7 @@ class NetPredictor final : public Predictor {
       label_ = label - fields.begin();
       columns_.push_back({label->name, element_count(label->shape) == 1 ? Shape{} : label->shape});
     }
-    if (features.empty()) features = usual_features(net);
+    if (features.empty()) features = usual_outputs(net);
     for (const std::string& name : features) {
       if (std::ranges::count(columns_, name, &Field::name) == 0) add_feature(net, name);
     }

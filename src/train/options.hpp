@@ -12,6 +12,7 @@
 #include "cluster/cluster.hpp"
 #include "data/dataset.hpp"
 #include "data/sample_order.hpp"
+#include "formats/objective.hpp"
 #include "optim/settings.hpp"
 #include "sync/sync_rule.hpp"
 #include "windlass/sparse_rows.hpp"
@@ -49,6 +50,7 @@ struct NetOptions {
   std::optional<std::int64_t> batch;
   ImageOptions images;
   RowFormat format = RowFormat::automatic;
+  Objective objective;
 };
 
 struct MachineOptions {
@@ -89,6 +91,11 @@ struct TrainOptions : NetOptions {
   std::optional<float> momentum;
   std::optional<float> weight_decay;
   std::optional<float> clip_norm;
+  bool decoupled_decay = false;  // adamw is adam with this
+  std::optional<float> beta2;
+  std::optional<float> epsilon;
+  std::optional<RateSchedule> schedule;  // but for its rate and lengths
+  std::int64_t warmup = 0;
   std::optional<Interval> val_every;
   int servers = 0;
   SyncOptions sync;

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/fail.hpp"
+#include "data/field_names.hpp"
 #include "data/images/image_dataset.hpp"
 #include "data/images/image_list.hpp"
 #include "storage/storage.hpp"
@@ -28,7 +29,8 @@ ImageOptions with_steps_of(const NetSource& source, ImageOptions flags) {
   return flags;
 }
 
-std::vector<DataSource> sources_to_open(const std::vector<NetSource>& wanted, Phase phase, const DataOption& option) {
+std::vector<DataSource> sources_to_open(const std::vector<NetSource>& wanted, Phase phase, const DataOption& option,
+                                        HostGroup& host) {
   const bool overridden = !option.locations.empty();
   if (overridden && wanted.size() > 1) {
     refuse("{}: the net has several data layers, and {} can replace only one", wanted[1].place, option.flag);
@@ -46,6 +48,7 @@ std::vector<DataSource> sources_to_open(const std::vector<NetSource>& wanted, Ph
         .fields = source.fields,
         .images = with_steps_of(source, sources.empty() ? option.images : ImageOptions{.root = option.images.root}),
         .net = {{steps.crop, steps.crop}, steps.mean_image, steps.channels}});
+    opened.fields = fields_to_read(opened, source.fallbacks, host);
     if (!source.declared.empty()) opened.net.declared = source.declared.front().shape;
     if (phase == Phase::train) opened.augmentation = RandomKey{option.seed}.fork("images");
   }
@@ -102,7 +105,7 @@ std::string classes_of(const std::vector<std::string>& training) {
 
 PhaseData open_and_bind(Model& model, Phase phase, const DataOption& option, HostGroup& host) {
   const auto wanted = model.sources(phase);
-  auto sources = sources_to_open(wanted, phase, option);
+  auto sources = sources_to_open(wanted, phase, option, host);
   if (phase == Phase::test) align_classes(sources.front(), model, option);
   PhaseData data = open(wanted, sources, option, host);
   model.bind(phase, data.samples->fields());
@@ -111,7 +114,7 @@ PhaseData open_and_bind(Model& model, Phase phase, const DataOption& option, Hos
 
 PredictionData open_for_prediction(Model& model, const DataOption& option, HostGroup& host) {
   const auto wanted = model.sources(Phase::test);
-  auto sources = sources_to_open(wanted, Phase::test, option);
+  auto sources = sources_to_open(wanted, Phase::test, option, host);
   align_classes(sources.front(), model, option);
   std::size_t net_fields = 0;
   for (const DataSource& source : sources) net_fields += source.fields.size();
@@ -125,6 +128,27 @@ PredictionData open_for_prediction(Model& model, const DataOption& option, HostG
   fields.resize(net_fields, declared.empty() ? Field{std::string(kLabel)} : declared.back());
   model.bind(Phase::test, fields);
   return data;
+}
+
+void bind_alone(Model& model, Phase phase, const DataOption& option) {
+  const auto sources = model.sources(phase);
+  if (!option.locations.empty() ||
+      std::ranges::any_of(sources, [](const auto& source) { return source.declared.empty(); })) {
+    open_and_bind(model, phase, option, *solitary_host_group());
+    return;
+  }
+  std::vector<Field> fields;
+  for (const auto& source : sources) fields.insert(fields.end(), source.declared.begin(), source.declared.end());
+  model.bind(phase, fields);
+}
+
+std::vector<std::string> usual_outputs(const Net& net) {
+  std::vector<std::string> names;
+  for (const NamedTensor& blob : net.blobs) {
+    if (blob.is_output && blob.name != "label") names.push_back(blob.name);
+  }
+  if (names.empty()) names.push_back(net.blobs.back().name);
+  return names;
 }
 
 }  // namespace windlass

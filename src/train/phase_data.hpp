@@ -42,4 +42,10 @@ struct PredictionData : PhaseData {
 /// The same for the test phase, with labels if the data has them, whether or not the net reads them.
 PredictionData open_for_prediction(Model& model, const DataOption& option, HostGroup& host);
 
+/// Outside a job. Data is opened only if the net does not declare its shapes, or the user names some.
+void bind_alone(Model& model, Phase phase, const DataOption& option);
+
+/// A net's outputs. One that ends in losses has none, and gives the last value that it computes before them.
+std::vector<std::string> usual_outputs(const Net& net);
+
 }  // namespace windlass

@@ -15,7 +15,7 @@ constexpr std::string_view kWeights = "weights";
 
 /// In the order of their enumerations.
 constexpr auto kRules = std::to_array({"sgd", "nesterov", "adagrad", "rmsprop", "adadelta", "adam"});
-constexpr auto kPolicies = std::to_array({"fixed", "step", "exp", "inv", "multistep", "poly", "sigmoid"});
+constexpr auto kPolicies = std::to_array({"fixed", "step", "exp", "inv", "multistep", "poly", "sigmoid", "cosine"});
 
 template <typename Enum, typename Names>
 std::string name_of(Enum value, const Names& names) {
@@ -44,13 +44,16 @@ const char* name_of(Sharding sharding) {
 std::vector<Setting> definition_of(const RunSettings& run) {
   const OptimizerSettings& optimizer = run.optimizer;
   const RateSchedule& schedule = optimizer.schedule;
+  const bool holds_gradients =
+      optimizer.as_pytorch && (optimizer.rule == UpdateRule::sgd || optimizer.rule == UpdateRule::nesterov);
   // Solver files hold floats, and the same rate as a flag must not differ from theirs.
   const auto rounded = [](double value) { return static_cast<float>(value); };
-  std::vector<Setting> settings{{"seed", std::to_string(run.seed)},
-                                {"sharding", name_of(run.sharding)},
-                                {std::string(kOptimizer), name_of(optimizer.rule, kRules)},
-                                {"learning rate", fmt::to_string(rounded(schedule.base_rate))},
-                                {"lr_policy", name_of(schedule.policy, kPolicies)}};
+  std::vector<Setting> settings{
+      {"seed", std::to_string(run.seed)},
+      {"sharding", name_of(run.sharding)},
+      {std::string(kOptimizer), name_of(optimizer.rule, kRules) + (holds_gradients ? " as in PyTorch" : "")},
+      {"learning rate", fmt::to_string(rounded(schedule.base_rate))},
+      {"lr_policy", name_of(schedule.policy, kPolicies)}};
   const auto add = [&](const char* name, auto value, decltype(value) usual = {}) {
     if (value != usual) settings.push_back({name, fmt::format("{}", value)});
   };
@@ -64,6 +67,8 @@ std::vector<Setting> definition_of(const RunSettings& run) {
   add("rms_decay", optimizer.rms_decay, usual.rms_decay);
   add("delta", optimizer.delta, usual.delta);
   add("weight decay", optimizer.weight_decay);
+  add("decoupled decay", optimizer.decoupled_decay);
+  add("warm-up", schedule.warmup_steps);
   add("L1 decay", optimizer.l1_decay);
   add("clip norm", optimizer.clip_norm.value_or(0));
   return settings;

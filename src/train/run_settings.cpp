@@ -115,6 +115,7 @@ Solver choose_solver(const NetOptions& options) {
   if (!has_solver(options) && options.net.empty()) refuse("give --solver or --net");
   Solver solver = has_solver(options) ? read_solver(options.solver) : Solver{};
   if (!options.net.empty()) solver.model.use_net(options.net);
+  solver.model.objective = options.objective;
   if (solver.model.train.path.empty()) refuse("{} names no net: give --net", options.solver);
   return solver;
 }
@@ -129,9 +130,22 @@ OptimizerSettings choose_optimizer(const TrainOptions& options, const Solver& so
     settings.momentum = usual.momentum;
     settings.delta = usual.delta;
   }
-  settings.schedule.base_rate = options.lr.value_or(settings.schedule.base_rate);
+  const double rate = options.lr.value_or(settings.schedule.base_rate);
+  settings.schedule = options.schedule.value_or(settings.schedule);
+  settings.schedule.base_rate = rate;
   settings.momentum = options.momentum.value_or(settings.momentum);
   settings.weight_decay = options.weight_decay.value_or(settings.weight_decay);
+  // A solver state holds Caffe's kind of history.
+  settings.as_pytorch = !has_solver(options) && options.snapshot.find(".solverstate") == std::string::npos;
+  settings.momentum2 = options.beta2.value_or(settings.momentum2);
+  settings.delta = options.epsilon.value_or(settings.delta);
+  settings.schedule.warmup_steps = options.warmup;
+  if (options.decoupled_decay) {
+    constexpr float kUsualDecay = 0.01F;
+    if (settings.l1_decay) refuse("--optimizer adamw: {} asks for L1 decay, which it does not have", options.solver);
+    settings.decoupled_decay = true;
+    if (!options.weight_decay && !has_solver(options)) settings.weight_decay = kUsualDecay;
+  }
   if (options.clip_norm) settings.clip_norm = options.clip_norm;
   if (settings.momentum != 0 && !has_momentum(settings.rule)) {
     refuse("--momentum {}: adagrad and rmsprop have no momentum", settings.momentum);

@@ -153,8 +153,8 @@ class TrainingJob {
                                        .validates_again = step == run.steps || run.validates_after(step)});
     storage::write_file(storage::join(location_, "fabric.json"),
                         launch::survey_json(cluster_.layout(), machine_.survey), storage::IfExists::replace);
-    write_run_inputs(location_,
-                     {options_.solver, options_.net, options_.data, options_.val, image_flags(options_.images)});
+    write_run_inputs(location_, {options_.solver, options_.net, options_.data, options_.val,
+                                 image_flags(options_.images), options_.objective.losses, options_.objective.metrics});
   }
 
   void start_checkpoints() {

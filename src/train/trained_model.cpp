@@ -2,6 +2,7 @@
 
 #include "base/fail.hpp"
 #include "checkpoint/run_state.hpp"
+#include "formats/onnx/onnx_model.hpp"
 #include "storage/storage.hpp"
 #include "train/logistic/logistic.hpp"
 #include "train/phase_data.hpp"
@@ -11,6 +12,7 @@ namespace {
 
 /// The options, with what they leave open taken from the run that they name.
 TestOptions completed(TestOptions options) {
+  if (options.run.empty() && options.weights.empty() && onnx::is_onnx(options.net)) return options;
   if (options.run.empty() && options.weights.empty()) refuse("give a run's folder, a checkpoint or --weights");
   if (options.run.empty()) options.run = options.weights.back();
   if (options.weights.empty()) options.weights = {options.run};
@@ -22,7 +24,9 @@ TestOptions completed(TestOptions options) {
   }
   if (options.net.empty() && options.solver.empty()) {
     options.solver = inputs->solver;
-    options.net = inputs->net;
+    options.net = onnx::is_onnx(inputs->net) ? find_weights(options.run, "model.onnx") : inputs->net;
+    if (options.objective.losses.empty()) options.objective.losses = inputs->losses;
+    if (options.objective.metrics.empty()) options.objective.metrics = inputs->metrics;
   }
   if (options.data.empty()) options.data = inputs->val;
   const bool binds_anew = !options.images.arrays.bindings.empty();

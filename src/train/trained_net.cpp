@@ -20,9 +20,10 @@ std::unique_ptr<Model> model_of(const TestOptions& options) {
 class TrainedNet final : public TrainedModel {
  public:
   TrainedNet(TestOptions options, Cluster& cluster, const Machine& machine)
-      : options_(std::move(options)), cluster_(cluster), machine_(machine), model_(model_of(options_)) {}
+      : options_(std::move(options)), cluster_(cluster), machine_(machine) {}
 
   Scores score() override {
+    model_ = model_of(options_);
     const PhaseData data = open_and_bind(*model_, Phase::test, data_option(), cluster_.host_peers());
     const std::int64_t batch = prepare(data);
     Evaluator evaluator(*model_, data, *machine_.device.backend, batch, cluster_.peers());
@@ -31,6 +32,8 @@ class TrainedNet final : public TrainedModel {
   }
 
   std::unique_ptr<Predictor> predictor(const std::vector<std::string>& features) override {
+    options_.objective = {};  // so that no target is needed
+    model_ = model_of(options_);
     PredictionData data = open_for_prediction(*model_, data_option(), cluster_.host_peers());
     const std::int64_t batch = prepare(data);
     const Group& workers = cluster_.peers();

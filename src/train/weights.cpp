@@ -26,6 +26,7 @@ LoadedWeights load_newest(const Model& model, const std::string& location, const
 }  // namespace
 
 LoadedWeights load_weight_files(const Model& model, const std::vector<std::string>& files, const Arenas& arenas) {
+  model.load_own_weights(arenas);
   LoadedWeights all;
   for (const std::string& file : files) {
     const LoadedWeights one = load_newest(model, file, arenas);

@@ -5,6 +5,7 @@
 #include <cfloat>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "base/fail.hpp"
 
@@ -87,6 +88,31 @@ class Evaluator {
     });
   }
 
+  void operator()(const op::Resample& resample) {
+    fill([&](Index i) {
+      const auto place = i[resample.axis];
+      double sum = 0;
+      for (auto tap = std::llround(in(1)[place]); tap < std::llround(in(1)[place + 1]); ++tap) {
+        i[resample.axis] = std::llround(in(2)[tap]);
+        sum += in(3)[tap] * at(0, i);
+      }
+      return sum;
+    });
+  }
+
+  void operator()(const op::GroupNorm& norm) {
+    const std::int64_t size = std::ssize(in(0)) / (shape(0)[0] * norm.groups);
+    for (std::int64_t first = 0; first < std::ssize(in(0)); first += size) {
+      const auto group = std::span(in(0)).subspan(first, size);
+      double mean = 0;
+      double variance = 0;
+      for (const double x : group) mean += x / static_cast<double>(size);
+      for (const double x : group) variance += (x - mean) * (x - mean) / static_cast<double>(size);
+      for (std::int64_t i = 0; i < size; ++i)
+        out(0)[first + i] = (group[i] - mean) / std::sqrt(variance + norm.epsilon);
+    }
+  }
+
   void operator()(const op::TopK& top) {
     auto index = out(1).begin();
     fill([&](Index i) {
@@ -161,6 +187,16 @@ class Evaluator {
                                std::pow(x, alpha),
                                std::abs(x),
                                std::log1p(std::exp(x)),
+                               std::sqrt(x),
+                               std::floor(x),
+                               std::sin(x),
+                               std::cos(x),
+                               std::erf(x),
+                               x * (1 + std::erf(x / std::numbers::sqrt2)) / 2,
+                               x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2,
+                               x / (1 + std::exp(-x)),
+                               x * std::clamp(x + 3, 0.0, 6.0) / 6,
+                               std::min<double>(std::max(x, alpha), unary.beta),
                                x == 0 ? 0 : 1 / x};
       return results.at(static_cast<std::size_t>(unary.function));
     });
@@ -170,8 +206,9 @@ class Evaluator {
     fill([&](const Index& i) {
       const double a = at(0, i);
       const double b = at(1, i);
-      return std::array{a + b, a - b, a * b, std::max(a, b), a == b ? 1.0 : 0.0, a > b ? 1.0 : 0.0}.at(
-          static_cast<std::size_t>(binary.function));
+      return std::array{a + b, a - b,          a * b,           std::max(a, b), a == b ? 1.0 : 0.0, a > b ? 1.0 : 0.0,
+                        a / b, std::pow(a, b), b != 0 ? a : 0.0}
+          .at(static_cast<std::size_t>(binary.function));
     });
   }
 

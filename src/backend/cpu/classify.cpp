@@ -27,10 +27,28 @@ void split_places(const Team& team, const ClassScores& scores, const Work& work)
              [&](Range blocks, int) { work(Range{blocks.begin * scores.inner, blocks.end * scores.inner}); });
 }
 
+/// For scores that fill at least a vector, side by side.
+void softmax_row(const float* x, std::int64_t count, float* y) {
+  const Floats d;
+  Vector highest = hn::LoadU(d, x + count - kLanes);
+  for (std::int64_t i = 0; i + kLanes <= count; i += kLanes) highest = hn::Max(highest, hn::LoadU(d, x + i));
+  const float top = hn::ReduceMax(d, highest);
+  for (std::int64_t i = 0; i < count; ++i) y[i] = maths::exponential(x[i] - top);
+  double sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (std::int64_t i = 0; i < count; ++i) sum += y[i];
+  const auto share = static_cast<float>(1 / sum);
+  for (std::int64_t i = 0; i < count; ++i) y[i] *= share;
+}
+
 void softmax(const Team& team, const ClassScores& scores, const float* x, float* y) {
   const std::int64_t step = scores.inner;
   const std::int64_t span = scores.classes * step;
   split_places(team, scores, [&](Range places) HWY_ATTR {
+    if (step == 1 && span >= kLanes) {
+      for (std::int64_t i = places.begin * span; i < places.end * span; i += span) softmax_row(x + i, span, y + i);
+      return;
+    }
     for (std::int64_t place = places.begin; place < places.end; ++place) {
       const std::int64_t first = scores.first_score(place);
       float highest = x[first];

@@ -85,6 +85,55 @@ Kernel map_kernel(const Site& site, Function function, TensorId y, TensorId a, T
   return streaming(site, y, {"map", run});
 }
 
+/// y = function(a, b) for `count` elements side by side.
+using Row = std::function<void(float* y, const float* a, const float* b, std::int64_t count)>;
+
+template <typename Function>
+Row row_of(Function function) {
+  // NOLINTNEXTLINE(readability-non-const-parameter): it misses the write in the loop
+  return [function](float* y, const float* a, const float* b, std::int64_t count) HWY_ATTR {
+    const Function f = function;
+#pragma omp simd
+    for (std::int64_t i = 0; i < count; ++i) {
+      if constexpr (std::is_invocable_v<Function, float>) {
+        y[i] = f(a[i]);
+      } else {
+        y[i] = f(a[i], b[i]);
+      }
+    }
+  };
+}
+
+/// For operands of one shape. They nearly always lie alike, so each of the many functions is compiled for that case
+/// alone, and an operand in another layout is gathered first.
+Kernel row_kernel(const Site& site, const Row& row, TensorId a_id, TensorId b_id) {
+  const Tensor& output = site.output();
+  const Walk walk =
+      make_walk(output.shape, {strides_of(output), strides_of(site.graph[a_id]), strides_of(site.graph[b_id])});
+  const auto run = [=](const Frame& frame) {
+    float* y = frame.at(site.node.output(0));
+    const float* a = frame.at(a_id);
+    const float* b = frame.at(b_id);
+    frame.team.split(steps_of(frame, walk, site.output().shape), kElementsPerThread, [&](Range steps, int) HWY_ATTR {
+      if (walk.axes == 1) return row(y + steps.begin, a + steps.begin, b + steps.begin, steps.size());
+      const Walk::Offsets step = walk.strides[walk.axes - 1];
+      for_each_row(walk, steps, [&](Walk::Offsets at, std::int64_t length) HWY_ATTR {
+        constexpr std::int64_t kGathered = 256;
+        std::array<std::array<float, kGathered>, 2> gathered;
+        for (std::int64_t first = 0; first < length; first += kGathered) {
+          const std::int64_t count = std::min(kGathered, length - first);
+          for (std::int64_t i = 0; i < count; ++i) {
+            gathered[0][i] = a[at.of[1] + (first + i) * step.of[1]];
+            gathered[1][i] = b[at.of[2] + (first + i) * step.of[2]];
+          }
+          row(y + at.of[0] + first, gathered[0].data(), gathered[1].data(), count);
+        }
+      });
+    });
+  };
+  return streaming(site, site.node.output(0), {"map", run});
+}
+
 /// Copy, Transpose, Slice and Concat: boxes of the inputs go to boxes of the output.
 Kernel copy_kernel(const Site& site) {
   struct Box {
@@ -162,11 +211,10 @@ Kernel build(const Site& site) {
   const TensorId a = site.node.input(0);
   const TensorId b = site.node.input(1);
   const auto of_two = [&](auto function) { return map_kernel(site, function, y, a, b); };
-  const auto of_one = [&](auto function) {
-    return map_kernel(site, [function](float x, float) HWY_ATTR { return function(x); }, y, a, a);
-  };
-  if (site.node.is<op::Unary>()) return maths::with_functor(site.op<op::Unary>(), of_one);
-  if (site.node.is<op::UnaryGrad>()) return maths::with_functor(site.op<op::UnaryGrad>(), of_two);
+  const auto as_row = [](auto function) { return row_of(function); };
+  if (site.node.is<op::Unary>()) return row_kernel(site, maths::with_functor(site.op<op::Unary>(), as_row), a, a);
+  if (site.node.is<op::UnaryGrad>())
+    return row_kernel(site, maths::with_functor(site.op<op::UnaryGrad>(), as_row), a, b);
   if (site.node.is<op::Binary>()) return maths::with_functor(site.op<op::Binary>(), of_two);
   if (site.node.is<op::Blend>()) return map_kernel(site, maths::Blend{site.op<op::Blend>()}, a, a, b);
   return site.node.is<op::Sum>() ? sum_kernel(site) : copy_kernel(site);

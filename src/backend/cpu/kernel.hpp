@@ -104,7 +104,9 @@ Kernel pooling_kernel(const Site& site);                   // Pool, PoolGrad
 std::vector<Kernel> batch_norm_kernels(const Site& site);  // BatchNorm, BatchNormGrad
 Kernel per_sample_kernel(const Site& site);                // Dropout, Preprocess
 Kernel classify_kernel(const Site& site);                  // Softmax, CrossEntropy, CrossEntropyGrad, TopKHits
-Kernel onednn_kernel(const Site& site);                    // the convolutions, MatMul, sigmoid and tanh
+Kernel group_norm_kernel(const Site& site);                // GroupNorm, GroupNormGrad
+Kernel resample_kernel(const Site& site);
+Kernel onednn_kernel(const Site& site);  // the convolutions, MatMul, sigmoid and tanh
 
 /// Each channel's sum over a channels-last tensor: a convolution's bias gradient.
 Kernel channel_sums_kernel(const Graph& graph, TensorId x, TensorId sums, const Team& team);

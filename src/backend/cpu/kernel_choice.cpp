@@ -4,7 +4,10 @@
 #include <cmath>
 
 #include "backend/cpu/conv/cost_model.hpp"
+#include "backend/cpu/conv/volume.hpp"
 #include "backend/cpu/dense.hpp"
+#include "backend/cpu/depthwise.hpp"
+#include "backend/cpu/tall_product.hpp"
 
 namespace windlass::cpu {
 namespace {
@@ -13,8 +16,7 @@ using Method = ConvolutionMethod;
 
 bool is_transcendental(const Node& node) {
   const auto* unary = std::get_if<op::Unary>(&node.op);
-  return unary != nullptr &&
-         (unary->function == op::UnaryFunction::sigmoid || unary->function == op::UnaryFunction::tanh);
+  return unary != nullptr && unary->function == op::UnaryFunction::tanh;
 }
 
 Kernel worker_sum_kernel(const Site& site) {
@@ -72,21 +74,44 @@ class Chooser {
     return kernels;
   }
 
-  std::vector<Kernel> convolve(const Convolution& conv, const Node& node) const {
-    const Method method = best(conv).method;
-    if (method == Method::onednn) return {onednn_kernel({graph_, node, team_})};
+  Kernel own_kernel(const Convolution& conv, Method method) const {
     const auto build = [&](const Convolution& one) {
       return method == Method::direct ? direct_kernel(one, team_) : winograd_kernel(one, winograd_tile(method), team_);
     };
     const bool unstrides = method != Method::direct && conv.stride != Pair{1, 1};
-    return with_bias_gradient(unstrides ? unstrided_kernel(conv, team_, build) : grouped_kernel(conv, build), node,
-                              conv.dy);
+    return unstrides ? unstrided_kernel(conv, team_, build) : grouped_kernel(conv, build);
+  }
+
+  std::vector<Kernel> convolve(const Convolution& conv, const Node& node) const {
+    const Method method = best(conv).method;
+    if (method == Method::onednn) return {onednn_kernel({graph_, node, team_})};
+    return with_bias_gradient(own_kernel(conv, method), node, conv.dy);
+  }
+
+  std::vector<Kernel> convolve(const Volume& volume, const Node& node) const {
+    const Method method = best(volume.stacked()).method;
+    if (method == Method::onednn) return {onednn_kernel({graph_, node, team_})};
+    const auto build = [&](const Convolution& stacked) { return own_kernel(stacked, method); };
+    return with_bias_gradient(volume_kernel(volume, team_, build), node, volume.slice.dy);
+  }
+
+  /// Both backward passes of a 3-D convolution at once. Empty if that does not pay.
+  std::vector<Kernel> for_volume_pair(const Node& first, const Node& second) const {
+    if (!first.is<op::ConvInputGrad>() || !second.is<op::ConvWeightGrad>() || first.input(0) != second.input(1))
+      return {};
+    const auto weights = describe_volume(graph_, second);
+    auto both = describe_volume(graph_, first);
+    if (!weights || !both || !both->same_geometry(*weights)) return {};
+    const double apart = best(both->stacked()).cycles + best(weights->stacked()).cycles;
+    both->slice.x = weights->slice.x;
+    both->slice.dw = weights->slice.dw;
+    return best(both->stacked()).cycles < apart ? convolve(*both, second) : std::vector<Kernel>();
   }
 
   /// A weight gradient can share its pass with the node before it. Empty if that does not pay.
   std::vector<Kernel> for_pair(const Node& first, const Node& second) const {
     const auto weights = second.is<op::ConvWeightGrad>() ? describe_convolution(graph_, second) : std::nullopt;
-    if (!weights) return {};
+    if (!weights) return for_volume_pair(first, second);
     const double alone = best(*weights).cycles;
 
     if (first.is<op::PoolGrad>() && first.input(1) != kAbsent && first.output(0) == weights->dy &&
@@ -107,8 +132,11 @@ class Chooser {
 
   std::vector<Kernel> for_node(const Node& node) const {
     const Site site{graph_, node, team_};
+    if (const auto depthwise = depthwise_kernel(site)) return with_bias_gradient(*depthwise, node, node.input(1));
     if (const auto conv = describe_convolution(graph_, node)) return convolve(*conv, node);
+    if (const auto volume = describe_volume(graph_, node)) return convolve(*volume, node);
     if (auto dense = node.is<op::MatMul>() ? dense_kernel(site) : std::nullopt) return {*dense};
+    if (auto tall = node.is<op::MatMul>() ? tall_product_kernel(site) : std::nullopt) return {*tall};
     if (node.is<op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::MatMul>() || is_transcendental(node)) {
       return {onednn_kernel(site)};
     }
@@ -117,6 +145,8 @@ class Chooser {
     if (node.is<op::Dropout, op::Preprocess>()) return {per_sample_kernel(site)};
     if (node.is<op::Softmax, op::CrossEntropy, op::CrossEntropyGrad, op::TopKHits>()) return {classify_kernel(site)};
     if (node.is<op::Gather, op::ScatterAdd, op::TopK>()) return {indexing_kernel(site)};
+    if (node.is<op::GroupNorm, op::GroupNormGrad>()) return {group_norm_kernel(site)};
+    if (node.is<op::Resample>()) return {resample_kernel(site)};
     if (node.is<op::Lrn, op::LrnGrad>()) return {lrn_kernel(site)};
     if (node.is<op::SumOverWorkers>()) return {worker_sum_kernel(site)};
     return {elementwise_kernel(site)};

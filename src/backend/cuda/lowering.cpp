@@ -84,6 +84,39 @@ Launches lower(Site& site, const op::ScatterAdd& scatter) {
   };
 }
 
+Launches lower(Site& site, const op::Resample& /*resample*/) {
+  return [g = ResampleGeometry(site.plan.graph, site.node), count = site.output().count()](const Frame& f) {
+    f.launch(ResampleAxis{count, g, f.input(0), f.input(1), f.input(2), f.input(3), f.output()});
+  };
+}
+
+Launches lower(Site& site, const op::GroupNorm& norm) {
+  const Tensor& x = site.input(0);
+  const std::int64_t groups = site.output(1).count();
+  const Reduction moments(site.scratch, shape_reduction(groups, x.count() / groups, false));
+  return [=, count = x.count(), channels = x.shape[1], size = x.count() / x.shape[0]](const Frame& f) {
+    const GroupInput in{norm, channels, size / channels, f.input(0), f.output(1), f.output(2), f.input(1), f.input(2)};
+    moments(f, GroupMoments{{}, in});
+    f.launch(GroupNormForward{count, in, f.output()});
+  };
+}
+
+Launches lower(Site& site, const op::GroupNormGrad& grad) {
+  const Tensor& x = site.input(1);
+  const std::int64_t groups = site.input(2).count();
+  const Reduction over_groups(site.scratch, shape_reduction(groups, x.count() / groups, false));
+  const Reduction over_pixels(site.scratch, shape_reduction(x.shape[1], x.count() / x.shape[1], true));
+  const std::int64_t offset = site.scratch.add(groups * static_cast<std::int64_t>(sizeof(Pair)));
+  return [=, count = x.count(), channels = x.shape[1], size = x.count() / x.shape[0]](const Frame& f) {
+    const GroupInput in{grad.norm,  channels,   size / channels, f.input(1),
+                        f.input(2), f.input(3), f.input(4),      f.input(5)};
+    auto* means = reinterpret_cast<Pair*>(f.scratch + offset);
+    over_groups(f, GroupGradientMeans{{}, in, f.input(0), means});
+    over_pixels(f, GroupChannelSums{{}, in, f.input(0), f.output(1), f.output(2)});
+    f.launch(GroupNormBackward{count, in, means, f.input(0), f.output()});
+  };
+}
+
 Launches lower(Site& site, const op::TopK& top) {
   return [=, scores = class_scores(site.input(0).shape, {top.axis})](const Frame& f) {
     f.launch(TopValues{scores.places, scores, top.k, f.input(0), f.output(0), f.output(1)});

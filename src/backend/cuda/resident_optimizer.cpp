@@ -34,7 +34,7 @@ ResidentOptimizer::ResidentOptimizer(Gpu& gpu, const OptimizerSettings& settings
   gpu.upload(tables_.get() + step_values_at, std::as_bytes(step_values));
 
   partials_ = tables_.get() + partials_at;
-  begin_step_ = {1, curve_of(settings.schedule), rule_ == UpdateRule::adam, at_offset<StepState>(tables_, state_at)};
+  begin_step_ = {1, curve_of(settings.schedule), RateScaling(settings), at_offset<StepState>(tables_, state_at)};
   begin_step_.curve.step_values = at_offset<std::int64_t>(tables_, step_values_at);
   arrays_ = {.state = begin_step_.state,
              .segments = at_offset<Segment>(tables_, segments_at),

@@ -1,6 +1,7 @@
 #include "formats/caffe/caffemodel.hpp"
 #include "formats/caffe/lowering.hpp"
 #include "formats/model.hpp"
+#include "formats/onnx/onnx_model.hpp"
 
 namespace windlass {
 namespace caffe {
@@ -114,6 +115,10 @@ class CaffeModel final : public Model {
 }  // namespace caffe
 
 std::unique_ptr<Model> load_model(const ModelSpec& spec, std::uint64_t seed) {
+  if (onnx::is_onnx(spec.train.path)) return onnx::load_model(spec.train.path, spec.objective, seed);
+  if (!spec.objective.losses.empty() || !spec.objective.metrics.empty()) {
+    refuse("{}: a Caffe net has losses of its own; --loss and --metric are for ONNX models", spec.train.path);
+  }
   return std::make_unique<caffe::CaffeModel>(spec, seed);
 }
 

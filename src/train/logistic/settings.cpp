@@ -89,6 +89,9 @@ void check_logistic_options(const TrainOptions& options) {
                                     {options.momentum.value_or(0) != 0, "--momentum"},
                                     {options.clip_norm.has_value(), "--clip-norm"},
                                     {options.micro_batch.has_value(), "--micro-batch"},
+                                    {!options.objective.losses.empty(), "--loss"},
+                                    {options.schedule || options.warmup > 0, "--schedule or --warmup"},
+                                    {options.beta2 || options.epsilon, "--beta2 or --epsilon"},
                                     {options.bf16_wire, "--wire bf16"},
                                     {options.sync.outer_lr || options.sync.outer_momentum, "an outer step"},
                                     {options.machine.device == Device::cuda, "--device cuda"}}) {

@@ -36,6 +36,22 @@ struct ScatterRows {
   }
 };
 
+struct ResampleAxis {
+  std::int64_t count;
+  ResampleGeometry g;
+  Array x, starts, places, weights, y;
+
+  WINDLASS_PORTABLE void operator()(std::int64_t i) const {
+    const std::int64_t place = i / g.inner % g.to;
+    const std::int64_t first = i / g.inner / g.to * g.from * g.inner + i % g.inner;
+    float sum = 0;
+    for (auto tap = static_cast<int>(starts[place]); tap < static_cast<int>(starts[place + 1]); ++tap) {
+      sum += weights[tap] * x[first + static_cast<std::int64_t>(places[tap]) * g.inner];
+    }
+    y.set(i, sum);
+  }
+};
+
 /// One index for each place.
 struct TopValues {
   std::int64_t count;

@@ -23,15 +23,12 @@ struct StepState {
 struct BeginStep {
   std::int64_t count;
   RateCurve curve;
-  bool corrects_bias;
+  RateScaling scaling;
   StepState* state;
 
   WINDLASS_PORTABLE void operator()(std::int64_t /*index*/) const {
-    StepScalars& scalars = state->scalars;
     const std::int64_t step = state->next_step++;
-    const double correction =
-        corrects_bias ? rules::Adam::bias_correction(scalars.momentum, scalars.square_decay, step) : 1;
-    scalars.rate = static_cast<float>(curve(step) * correction);
+    scaling.apply(state->scalars, curve(step), step);
   }
 };
 

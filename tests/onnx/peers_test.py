@@ -1,0 +1,89 @@
+"""The program with the real PyTorch and ONNX Runtime. Each test skips unless bench/install has supplied its peers."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+PEERS = Path(os.environ.get("WINDLASS_PEERS", CACHE / "windlass-peers"))
+
+BEFORE = """
+import h5py, torch
+from torch import nn
+torch.manual_seed(1)
+features = nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Dropout(0.1)
+model = nn.Sequential(*features, nn.Flatten(), nn.Linear(144, 2))
+label = torch.arange(200) % 2
+images = torch.randn(200, 1, 8, 8) + label.view(-1, 1, 1, 1)
+for name in ("train.h5", "val.h5"):
+    with h5py.File(name, "w") as file:
+        file["data"], file["label"] = images, label
+"""
+
+AFTER = """
+outputs = model.eval()(images).detach()
+assert (outputs.argmax(1) == label).float().mean() > 0.95
+with h5py.File("pytorch.h5", "w") as file:
+    file["output"] = outputs
+try:
+    windlass_torch.load(nn.Linear(2, 2), "runs/a/model.onnx")
+    raise SystemExit("another model took the weights")
+except ValueError:
+    pass
+"""
+
+
+def needs(*peers):
+    missing = [name for name in peers if not (PEERS / name / ".complete").exists()]
+    return unittest.skipIf(missing, f"run bench/install for {' and '.join(missing)}")
+
+
+class InScratchFolder(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def run_here(self, *command):
+        environment = os.environ | {"OMP_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
+        done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True, timeout=250)
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+
+    def expect_from_runtime(self, model, data, *expected):
+        options = [f"--expect={path}" for path in expected]
+        self.run_here(PEERS / "ort/bin/python", "-B", ROOT / "bench/onnx_runtime.py", model, data, *options)
+
+
+@needs("export", "ort")
+class RoundTrip(InScratchFolder):
+    def test_the_documented_steps(self):
+        section = (ROOT / "docs/pytorch.md").read_text().split("\n## ")[0]
+        blocks = re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL)
+        self.assertEqual([language for language, _ in blocks], ["python", "sh", "python"])
+        (_, export), (_, train), (_, load) = blocks
+        shutil.copy(ROOT / "apps/windlass_torch.py", self.folder)
+        train = f"import subprocess; subprocess.run({shlex.split(train)}, check=True)\n"
+        self.run_here(PEERS / "export/bin/python", "-c", BEFORE + export + train + load + AFTER)
+        self.run_here("windlass", "predict", "runs/a", "--out", "windlass.h5")
+        self.run_here("windlass", "export", "runs/a", "--out", "copy.onnx")
+        self.expect_from_runtime("copy.onnx", "val.h5", "pytorch.h5", "windlass.h5")
+
+
+@needs("ort")
+class CaffeExport(InScratchFolder):
+    def test_nets_give_the_same_outputs_in_onnx_runtime(self):
+        shutil.copy(ROOT / "tests/onnx/fixtures/resnet.h5", self.folder)
+        net = ("--net", ROOT / "tests/onnx/layers.prototxt", "--data", "resnet.h5")
+        self.run_here("windlass", "train", *net, "--iters", "3", "--lr", "0.01", "--out", "run")
+        trained = (*net, "--weights", "run/model.caffemodel", "--features", "joined,probabilities")
+        self.run_here("windlass", "predict", *trained, "--out", "windlass.h5")
+        self.run_here("windlass", "export", *trained, "--out", "net.onnx")
+        self.expect_from_runtime("net.onnx", "resnet.h5", "windlass.h5")
+
+
+if __name__ == "__main__":
+    unittest.main()
