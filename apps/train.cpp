@@ -46,6 +46,9 @@ void add_length_options(CLI::App& command, TrainOptions& options) {
   add_interval(command, "--val-every", 0,
                "0 validates only at the end. Default: the solver's test_interval, else epoch",
                [&options](Interval interval) { options.val_every = interval; });
+  command.add_flag("--no-val", options.no_val, "Never validate")->excludes("--val", "--val-every");
+  add_count(command, "--log-every", options.log_every, 1, kMaxSteps,
+            "Steps between records of the loss. Default: the solver's display, else ten a run, at most 100 apart");
   add_count<std::uint64_t>(command, "--seed", options.seed, 0, std::numeric_limits<std::uint64_t>::max(),
                            "Default: the solver's random_seed, else 1");
 }

@@ -1,3 +1,3 @@
 find_package(fmt REQUIRED GLOBAL)
 
-windlass_library(base SOURCES denormals.cpp host_group.cpp pages.cpp shape.cpp PUBLIC fmt::fmt)
+windlass_library(base SOURCES denormals.cpp host_group.cpp pages.cpp shape.cpp text.cpp PUBLIC fmt::fmt)

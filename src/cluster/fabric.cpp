@@ -11,6 +11,7 @@
 #include <fstream>
 #include <set>
 
+#include "base/environment.hpp"
 #include "cluster/launcher.hpp"
 
 namespace windlass {
@@ -35,7 +36,7 @@ bool can_load(const std::string& library) {
 }
 
 bool has_nccl_plugin() {
-  const std::string name(variable("NCCL_NET_PLUGIN"));
+  const std::string name = environment_variable("NCCL_NET_PLUGIN");
   return name.empty() ? can_load("libnccl-net.so") : can_load(name) || can_load(fmt::format("libnccl-net-{}.so", name));
 }
 
@@ -73,13 +74,13 @@ std::int64_t bytes_received_by_tcp() {
 
 std::string why_nccl_uses_sockets(const std::string& fabric) {
   if (fabric.empty()) return "";
-  if (strcasecmp(std::string(variable("NCCL_NET")).c_str(), "socket") == 0) return "unset NCCL_NET";
+  if (strcasecmp(environment_variable("NCCL_NET").c_str(), "socket") == 0) return "unset NCCL_NET";
   if (has_nccl_plugin()) return "";
   // NCCL itself speaks only verbs, on InfiniBand and on Ethernet. Amazon's EFA names no link layer.
   if (fabric.find("(InfiniBand") == std::string::npos && fabric.find("(Ethernet") == std::string::npos) {
     return "load the site's NCCL network plugin (aws-ofi-nccl), so that libnccl-net.so is found";
   }
-  if (variable("NCCL_IB_DISABLE") == "1") return "unset NCCL_IB_DISABLE";
+  if (environment_variable("NCCL_IB_DISABLE") == "1") return "unset NCCL_IB_DISABLE";
   if (!can_load("libibverbs.so.1") || entries_of("/dev/infiniband").empty())
     return "make libibverbs and /dev/infiniband visible to the job";
   return "";

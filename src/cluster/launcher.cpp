@@ -7,6 +7,7 @@
 #include <sstream>
 #include <thread>
 
+#include "base/environment.hpp"
 #include "base/fail.hpp"
 #include "cluster/mpi.hpp"
 
@@ -41,9 +42,9 @@ class Setting {
 };
 
 bool open_mpi_on_one_host() {
-  const auto size = variable("OMPI_COMM_WORLD_SIZE");
-  return !size.empty() && size == variable("OMPI_COMM_WORLD_LOCAL_SIZE") &&
-         variable("OMPI_VERSION") >= "5";  // earlier versions name these components differently
+  const auto size = environment_variable("OMPI_COMM_WORLD_SIZE");
+  return !size.empty() && size == environment_variable("OMPI_COMM_WORLD_LOCAL_SIZE") &&
+         environment_variable("OMPI_VERSION") >= "5";  // earlier versions name these components differently
 }
 
 /// Probing for fabrics that one host cannot use takes a second and prints errors.
@@ -60,8 +61,8 @@ void prefer_shared_memory() {
 
 /// A launcher that does not speak this library's protocol starts separate jobs of one rank, and each would train alone.
 void require_one_job() {
-  const bool by_srun =
-      variable("OMPI_COMM_WORLD_SIZE").empty() && variable("PMI_SIZE").empty() && variable("PMIX_RANK").empty();
+  const bool by_srun = environment_variable("OMPI_COMM_WORLD_SIZE").empty() &&
+                       environment_variable("PMI_SIZE").empty() && environment_variable("PMIX_RANK").empty();
   const int started = std::max(
       {count_in("OMPI_COMM_WORLD_SIZE"), count_in("PMI_SIZE"), by_srun ? count_in("SLURM_STEP_NUM_TASKS") : 0});
   int size = 0;
@@ -81,13 +82,8 @@ void require_one_job() {
 
 }  // namespace
 
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 int count_in(const char* name) {
-  const auto text = variable(name);
+  const auto text = environment_variable(name);
   int count = 0;
   std::from_chars(text.data(), text.data() + text.size(), count);
   return count;
@@ -108,13 +104,13 @@ bool started_by_launcher() {
   constexpr std::array kSigns{
       "OMPI_COMM_WORLD_SIZE", "PMIX_RANK",   "PMI_RANK",   "PMI_FD", "PMI_PORT", "MV2_COMM_WORLD_RANK", "PALS_RANKID",
       "SLURM_STEP_NUM_TASKS", "ALPS_APP_PE", "MPIRUN_RANK"};
-  return std::ranges::any_of(kSigns, [](const char* name) { return !variable(name).empty(); });
+  return std::ranges::any_of(kSigns, [](const char* name) { return !environment_variable(name).empty(); });
 }
 
 void start_mpi() {
   // Over TCP, a rank that sees its peer's socket close aborts inside Open MPI, and mpirun would blame that rank. The
   // delay lets mpirun find the one that died first.
-  if (variable("OMPI_COMM_WORLD_SIZE") != variable("OMPI_COMM_WORLD_LOCAL_SIZE")) {
+  if (environment_variable("OMPI_COMM_WORLD_SIZE") != environment_variable("OMPI_COMM_WORLD_LOCAL_SIZE")) {
     setenv("OMPI_MCA_opal_abort_delay", "1", /*replace=*/0);
   }
   int level = 0;

@@ -1,12 +1,10 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 namespace windlass {
 
-/// Of the environment; empty, or 0, if it is not set.
-std::string_view variable(const char* name);
+/// The number in an environment variable; 0 if it is not set.
 int count_in(const char* name);
 
 /// The name and version of the MPI library that is loaded, on one line. It need not have started.

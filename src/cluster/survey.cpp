@@ -6,9 +6,13 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cmath>
 #include <optional>
+#include <set>
 
+#include "base/environment.hpp"
 #include "cluster/fabric.hpp"
+#include "cluster/hardware.hpp"
 #include "cluster/launcher.hpp"
 
 namespace windlass {
@@ -18,6 +22,7 @@ constexpr std::string_view kWhat = "the survey of the job";
 constexpr std::size_t kFirstProbeBytes = std::size_t{256} << 10U;
 constexpr std::size_t kLastProbeBytes = std::size_t{32} << 20U;
 constexpr double kLongEnoughSeconds = 0.03;
+constexpr int kEchoes = 8;
 
 // A list, since other variables of these libraries can hold keys.
 constexpr std::array kTransportVariables{"OMPI_MCA_pml",
@@ -48,6 +53,8 @@ Text packed(const std::string& text) {
 /// What each rank tells the first worker.
 struct Card {
   Text device;
+  Text processor;
+  Text machine;  // hosts that are containers or namespaces of one machine have the same
   Text fabric;
   Text nccl_fix;
   int threads;
@@ -68,22 +75,29 @@ T collect_value(const Group& group, int member) {
   return value;
 }
 
-/// The receiver asks for ever larger messages, until one takes long enough to time. The first only opens the
-/// connection.
+/// The seconds from asking for a message of the buffer's size to having it.
+double time_probe(const Group& group, int sender, std::span<std::byte> buffer) {
+  post_value(group, buffer.size(), sender);
+  collect_value<char>(group, sender);  // it has its buffer
+  const auto start = std::chrono::steady_clock::now();
+  post_value(group, char{}, sender);
+  group.collect(buffer, sender, kWhat);
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// The receiver asks for ever larger messages, until one takes long enough to time. The first is too short to tell,
+/// since a rate limiter lets a burst pass at once.
 HostLink receive_probes(const Group& group, int sender) {
-  HostLink link{.from = sender, .to = group.index()};
+  HostLink link{.from = sender, .to = group.index(), .latency_seconds = HUGE_VAL};
   const auto tcp_before = bytes_received_by_tcp();
-  std::vector<std::byte> buffer;
-  for (std::size_t bytes = 1; bytes <= kLastProbeBytes; bytes = std::max(kFirstProbeBytes, 2 * bytes)) {
+  std::vector<std::byte> buffer(1);
+  for (int echo = 0; echo < kEchoes; ++echo)
+    link.latency_seconds = std::min(link.latency_seconds, time_probe(group, sender, buffer) / 2);
+  for (std::size_t bytes = kFirstProbeBytes; bytes <= kLastProbeBytes; bytes *= 2) {
     buffer.resize(bytes);
-    post_value(group, bytes, sender);
-    collect_value<char>(group, sender);  // it has its buffer
-    const auto start = std::chrono::steady_clock::now();
-    post_value(group, char{}, sender);
-    group.collect(buffer, sender, kWhat);
-    const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    const double seconds = time_probe(group, sender, buffer);
     link.bytes_per_second = static_cast<double>(bytes) / seconds;
-    if (bytes > 1 && seconds > kLongEnoughSeconds) break;
+    if (seconds > kLongEnoughSeconds && bytes > kFirstProbeBytes) break;
   }
   post_value(group, std::size_t{0}, sender);
   link.on_sockets = bytes_received_by_tcp() - tcp_before >= std::ssize(buffer) / 2;
@@ -117,10 +131,13 @@ std::optional<HostLink> probe_network(const Cluster& cluster) {
 Card own_card(const Cluster& cluster, const RankSetup& own) {
   cpu_set_t bound{};
   // OpenMP's own binding narrows this thread's, and a heterogeneous job has no one count.
-  const bool comparable = variable("OMP_PROC_BIND").empty() && variable("OMP_PLACES").empty() &&
-                          variable("SLURM_HET_SIZE").empty() && sched_getaffinity(0, sizeof bound, &bound) == 0;
+  const bool comparable = environment_variable("OMP_PROC_BIND").empty() && environment_variable("OMP_PLACES").empty() &&
+                          environment_variable("SLURM_HET_SIZE").empty() &&
+                          sched_getaffinity(0, sizeof bound, &bound) == 0;
   const std::string fabric = fast_fabric();
   return {.device = packed(own.device),
+          .processor = packed(processor_name()),
+          .machine = packed(machine_id()),
           .fabric = packed(fabric),
           .nccl_fix = packed(own.uses_nccl && cluster.layout().host_count() > 1 ? why_nccl_uses_sockets(fabric) : ""),
           .threads = own.threads,
@@ -129,8 +146,20 @@ Card own_card(const Cluster& cluster, const RankSetup& own) {
           .link = probe_network(cluster)};
 }
 
+bool is_crowded(const JobLayout& layout, const std::vector<Card>& cards) {
+  std::map<Text, std::set<int>> cores;
+  std::map<Text, std::size_t> threads;
+  for (const RankInfo& rank : layout.ranks) {
+    const Card& card = cards[rank.rank];
+    cores[card.machine].insert(rank.cores.begin(), rank.cores.end());
+    threads[card.machine] += rank.role == Role::worker ? card.threads : 1;
+  }
+  return std::ranges::any_of(cores,
+                             [&](const auto& machine) { return threads[machine.first] > machine.second.size(); });
+}
+
 std::string more_cores() {
-  if (variable("SLURM_JOB_ID").empty()) return "mpirun --bind-to none, or --map-by slot:PE=N";
+  if (environment_variable("SLURM_JOB_ID").empty()) return "mpirun --bind-to none, or --map-by slot:PE=N";
   return "give srun its own --cpus-per-task, or mpirun --bind-to none";
 }
 
@@ -190,12 +219,18 @@ Survey survey_job(const Cluster& cluster, const RankSetup& own) {
   }
   if (cards.empty()) return {};
 
-  Survey survey{.library = mpi_library(), .warnings = warnings_from(cluster.layout(), cards)};
+  Survey survey{.library = mpi_library(),
+                .versions = {{"system", system_version()}},
+                .crowded = is_crowded(cluster.layout(), cards),
+                .warnings = warnings_from(cluster.layout(), cards)};
   for (const char* name : kTransportVariables) {
-    if (!variable(name).empty()) survey.settings[name] = variable(name);
+    if (!environment_variable(name).empty()) survey.settings[name] = environment_variable(name);
   }
   for (const Card& each : cards) {
-    survey.ranks.push_back({.device = each.device.data(), .threads = each.threads, .fabric = each.fabric.data()});
+    survey.ranks.push_back({.device = each.device.data(),
+                            .threads = each.threads,
+                            .processor = each.processor.data(),
+                            .fabric = each.fabric.data()});
     if (each.link) survey.links.push_back(*each.link);
   }
   return survey;

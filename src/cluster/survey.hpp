@@ -13,7 +13,10 @@ struct RankSetup {
   std::string device = "cpu";
   int threads = 1;
   bool uses_nccl = false;
-  std::string fabric;  // the survey fills this in: its host's, if it has a fast one
+
+  // The survey fills these in.
+  std::string processor;
+  std::string fabric;  // its host's, if it has a fast one
 };
 
 /// A transfer between the first ranks of two hosts.
@@ -21,15 +24,18 @@ struct HostLink {
   int from = 0;
   int to = 0;
   double bytes_per_second = 0;
+  double latency_seconds = 0;  // one way
   bool on_sockets = false;
 };
 
 /// How a job is connected and bound, and what about that will silently slow it down.
 struct Survey {
   std::string library;
+  std::map<std::string, std::string> versions;  // of the system, and whatever the caller adds
   std::map<std::string, std::string> settings;  // the variables that choose transports
   std::vector<RankSetup> ranks;
   std::vector<HostLink> links;        // every host is in at least one
+  bool crowded = false;               // some machine has fewer cores than threads
   std::vector<std::string> warnings;  // each names its fix
 
   /// One line for people. Empty on one host.

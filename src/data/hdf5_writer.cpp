@@ -3,6 +3,7 @@
 
 #include "base/fail.hpp"
 #include "base/portable.hpp"
+#include "base/text.hpp"
 #include "data/arrays/stored_arrays.hpp"
 #include "data/batch.hpp"
 #include "data/hdf5_calls.hpp"

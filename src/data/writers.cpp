@@ -20,9 +20,4 @@ bool has_hdf5_extension(const std::string& location) {
   return extension == ".h5" || extension == ".hdf5" || extension == ".hdf";
 }
 
-std::string as_text(std::string_view name) {
-  const std::string quoted = fmt::format("{:?}", name);
-  return quoted.find("\\x") == std::string::npos ? std::string(name) : quoted.substr(1, quoted.size() - 2);
-}
-
 }  // namespace windlass

@@ -65,7 +65,4 @@ void write_hdf5(const Dataset& data, const std::string& location, Hdf5Layout lay
 std::string extension_of(const std::string& location);
 bool has_hdf5_extension(const std::string& location);
 
-/// A key or a file's name as UTF-8 without NULs: as it is or, if it has other bytes, with backslash escapes.
-std::string as_text(std::string_view name);
-
 }  // namespace windlass

@@ -11,6 +11,7 @@
 #include <sstream>
 #include <system_error>
 
+#include "base/environment.hpp"
 #include "base/fail.hpp"
 #include "storage/storage.hpp"
 #include "storage/url.hpp"
@@ -88,7 +89,7 @@ Captured capture(const std::vector<std::string>& command) {
 }
 
 std::optional<std::filesystem::path> find_program(const std::string& name) {
-  std::istringstream folders(name.find('/') == std::string::npos ? storage::environment("PATH") : ".");
+  std::istringstream folders(name.find('/') == std::string::npos ? environment_variable("PATH") : ".");
   for (std::string folder; std::getline(folders, folder, ':');) {
     auto path = std::filesystem::path(folder) / name;
     if (access(path.c_str(), X_OK) == 0 && !std::filesystem::is_directory(path)) return path;

@@ -5,6 +5,7 @@
 #include <iterator>
 #include <sstream>
 
+#include "base/environment.hpp"
 #include "base/fail.hpp"
 #include "launch/process.hpp"
 #include "storage/url.hpp"
@@ -58,7 +59,7 @@ std::vector<std::string> plugins_for(const std::string& mpi_library) {
 }
 
 std::string choose_plugin(const std::vector<std::string>& usable) {
-  auto preferred = storage::environment("SLURM_MPI_TYPE");
+  auto preferred = environment_variable("SLURM_MPI_TYPE");
   if (preferred.empty()) preferred = field(capture({"scontrol", "show", "config"}).out, "MpiDefault");
   const auto is_preferred = [&](const std::string& name) { return preferred.starts_with(name); };  // as in pmix_v4
   if (std::ranges::any_of(usable, is_preferred)) return preferred;

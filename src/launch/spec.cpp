@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/environment.hpp"
 #include "base/fail.hpp"
 #include "base/json.hpp"
 #include "cluster/launcher.hpp"
@@ -20,26 +21,26 @@ Json json_of(const RankInfo& rank, const Survey& survey) {
 
 /// A program may also run parts of its ranks as jobs of their own.
 bool is_submitted_job(const JobLayout& layout) {
-  return !variable("WINDLASS_JOB").empty() && count_in("WINDLASS_RANKS") == std::ssize(layout.ranks);
+  return !environment_variable("WINDLASS_JOB").empty() && count_in("WINDLASS_RANKS") == std::ssize(layout.ranks);
 }
 
 }  // namespace
 
 std::string survey_json(const JobLayout& layout, const Survey& survey) {
-  Json json = {{"mpi_library", survey.library},
-               {"settings", survey.settings},
-               {"warnings", survey.warnings},
-               {"links", Json::array()}};
+  Json json = {{"mpi_library", survey.library}, {"versions", survey.versions}, {"crowded", survey.crowded},
+               {"settings", survey.settings},   {"warnings", survey.warnings}, {"links", Json::array()}};
   for (const HostLink& link : survey.links) {
     json["links"].push_back({{"from", layout.ranks[link.from].host},
                              {"to", layout.ranks[link.to].host},
                              {"transport", link.on_sockets ? "sockets" : "native"},
-                             {"bytes_per_second", std::llround(link.bytes_per_second)}});
+                             {"bytes_per_second", std::llround(link.bytes_per_second)},
+                             {"latency_seconds", link.latency_seconds}});
   }
   for (const RankInfo& rank : layout.ranks) {
     Json& entry = json["ranks"].emplace_back(json_of(rank, survey));
     entry["cores"] = rank.cores;
     entry["threads"] = survey.ranks[rank.rank].threads;
+    entry["processor"] = survey.ranks[rank.rank].processor;
     entry["fabric"] = survey.ranks[rank.rank].fabric;
   }
   return text_of(json, kIndented);
@@ -59,7 +60,7 @@ void take_submitted_roles(Cluster& cluster, int servers) {
 
 void announce(const JobLayout& layout, const Survey& survey) {
   if (!is_submitted_job(layout)) return;
-  const JobFolder job(variable("WINDLASS_JOB"));
+  const JobFolder job(environment_variable("WINDLASS_JOB"));
   Json spec = {{"job", job.path().string()}, {"id", job.id()}};
   for (const RankInfo& rank : layout.ranks) spec["ranks"].push_back(json_of(rank, survey));
   JobFolder::write(job.spec(), text_of(spec, kIndented));

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/environment.hpp"
 #include "base/fail.hpp"
 #include "checkpoint/run_state.hpp"
 #include "launch/commands.hpp"
@@ -40,7 +41,7 @@ struct Ending {
 class Supervisor {
  public:
   Supervisor(JobFolder job, const JobShape& shape, bool local) : job_(std::move(job)), local_(local) {
-    id_ = local ? std::to_string(getpid()) : storage::environment("SLURM_JOB_ID");
+    id_ = local ? std::to_string(getpid()) : environment_variable("SLURM_JOB_ID");
     if (id_.empty()) refuse("this script is for sbatch; to run a job without Slurm, submit it with --local");
     if (job_.id() == id_) record_ = job_.record();  // otherwise the script has been submitted anew
     job_.set_id(id_);
@@ -192,7 +193,7 @@ class Supervisor {
 }  // namespace
 
 int supervise(const JobShape& shape, bool local, const std::vector<std::string>& launcher) {
-  const auto folder = storage::environment("WINDLASS_JOB");
+  const auto folder = environment_variable("WINDLASS_JOB");
   if (folder.empty() || launcher.empty()) refuse("supervise is for the scripts that `windlass submit` writes");
   return Supervisor(JobFolder(folder), shape, local).run(launcher);
 }

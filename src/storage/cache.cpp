@@ -8,6 +8,7 @@
 #include <climits>
 #include <random>
 
+#include "base/environment.hpp"
 #include "base/fail.hpp"
 #include "storage/download.hpp"
 #include "storage/local_file.hpp"
@@ -21,7 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 fs::path folder_name() {
-  const auto chosen = environment("WINDLASS_CACHE");
+  const auto chosen = environment_variable("WINDLASS_CACHE");
   return fs::absolute((chosen.empty() ? fs::temp_directory_path() : fs::path(chosen)) /
                       fmt::format("windlass-cache-{}", geteuid()));
 }

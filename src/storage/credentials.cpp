@@ -9,6 +9,7 @@
 #include <sstream>
 #include <vector>
 
+#include "base/environment.hpp"
 #include "base/fail.hpp"
 #include "storage/storage.hpp"
 #include "storage/url.hpp"
@@ -32,8 +33,10 @@ std::string settings_text(const std::string& file) {
 
 std::vector<std::string> core_site_files() {
   std::vector<std::string> files;
-  if (const auto folder = environment("HADOOP_CONF_DIR"); !folder.empty()) files.push_back(folder + "/core-site.xml");
-  if (const auto home = environment("HADOOP_HOME"); !home.empty()) files.push_back(home + "/etc/hadoop/core-site.xml");
+  if (const auto folder = environment_variable("HADOOP_CONF_DIR"); !folder.empty())
+    files.push_back(folder + "/core-site.xml");
+  if (const auto home = environment_variable("HADOOP_HOME"); !home.empty())
+    files.push_back(home + "/etc/hadoop/core-site.xml");
   files.insert(files.end(), {"core-site.xml", "/etc/hadoop/conf/core-site.xml"});
   return files;
 }
@@ -74,32 +77,32 @@ SwiftAccount account_from_hadoop(Settings properties, std::string source) {
 
 SwiftAccount account_from_environment() {
   const auto either = [](const char* name, const char* other) {
-    return first_of({environment(name), environment(other)});
+    return first_of({environment_variable(name), environment_variable(other)});
   };
   const auto interface = either("OS_INTERFACE", "OS_ENDPOINT_TYPE");  // "public" or "publicURL"
   SwiftAccount account{.source = "the OS_* variables",
-                       .auth_url = environment("OS_AUTH_URL"),
-                       .user = environment("OS_USERNAME"),
-                       .user_id = environment("OS_USER_ID"),
-                       .user_domain = environment("OS_USER_DOMAIN_NAME"),
-                       .user_domain_id = environment("OS_USER_DOMAIN_ID"),
-                       .password = environment("OS_PASSWORD"),
+                       .auth_url = environment_variable("OS_AUTH_URL"),
+                       .user = environment_variable("OS_USERNAME"),
+                       .user_id = environment_variable("OS_USER_ID"),
+                       .user_domain = environment_variable("OS_USER_DOMAIN_NAME"),
+                       .user_domain_id = environment_variable("OS_USER_DOMAIN_ID"),
+                       .password = environment_variable("OS_PASSWORD"),
                        .project = either("OS_PROJECT_NAME", "OS_TENANT_NAME"),
                        .project_id = either("OS_PROJECT_ID", "OS_TENANT_ID"),
-                       .project_domain = environment("OS_PROJECT_DOMAIN_NAME"),
-                       .project_domain_id = environment("OS_PROJECT_DOMAIN_ID"),
-                       .application = environment("OS_APPLICATION_CREDENTIAL_NAME"),
-                       .application_id = environment("OS_APPLICATION_CREDENTIAL_ID"),
-                       .application_secret = environment("OS_APPLICATION_CREDENTIAL_SECRET"),
-                       .region = environment("OS_REGION_NAME"),
+                       .project_domain = environment_variable("OS_PROJECT_DOMAIN_NAME"),
+                       .project_domain_id = environment_variable("OS_PROJECT_DOMAIN_ID"),
+                       .application = environment_variable("OS_APPLICATION_CREDENTIAL_NAME"),
+                       .application_id = environment_variable("OS_APPLICATION_CREDENTIAL_ID"),
+                       .application_secret = environment_variable("OS_APPLICATION_CREDENTIAL_SECRET"),
+                       .region = environment_variable("OS_REGION_NAME"),
                        .interface = first_of({interface.substr(0, interface.find("URL")), "public"}),
-                       .storage_url = environment("OS_STORAGE_URL"),
-                       .token = environment("OS_AUTH_TOKEN")};
-  if (account.auth_url.empty() && !environment("ST_AUTH").empty()) {
+                       .storage_url = environment_variable("OS_STORAGE_URL"),
+                       .token = environment_variable("OS_AUTH_TOKEN")};
+  if (account.auth_url.empty() && !environment_variable("ST_AUTH").empty()) {
     account.source = "the ST_* variables";
-    account.auth_url = environment("ST_AUTH");
-    account.user = environment("ST_USER");
-    account.password = environment("ST_KEY");
+    account.auth_url = environment_variable("ST_AUTH");
+    account.user = environment_variable("ST_USER");
+    account.password = environment_variable("ST_KEY");
   }
   return account;
 }
@@ -153,7 +156,7 @@ SwiftAccount find_swift_account(const std::string& provider) {
       break;
     }
   }
-  account.ca_file = environment("OS_CACERT");
+  account.ca_file = environment_variable("OS_CACERT");
   if (account.auth_url.empty()) {
     if (!account.token.empty() && !account.storage_url.empty()) return account;
     refuse("no credentials: set OS_AUTH_URL and the other OS_* variables, or {}* in $HADOOP_CONF_DIR/core-site.xml",
@@ -166,11 +169,13 @@ SwiftAccount find_swift_account(const std::string& provider) {
 }
 
 S3Account find_s3_account() {
-  const auto named_profile = first_of({environment("AWS_PROFILE"), environment("AWS_DEFAULT_PROFILE")});
+  const auto named_profile =
+      first_of({environment_variable("AWS_PROFILE"), environment_variable("AWS_DEFAULT_PROFILE")});
   const auto profile = first_of({named_profile, "default"});
-  const auto credentials =
-      first_of({environment("AWS_SHARED_CREDENTIALS_FILE"), environment("HOME") + "/.aws/credentials"});
-  const auto config = first_of({environment("AWS_CONFIG_FILE"), environment("HOME") + "/.aws/config"});
+  const auto credentials = first_of(
+      {environment_variable("AWS_SHARED_CREDENTIALS_FILE"), environment_variable("HOME") + "/.aws/credentials"});
+  const auto config =
+      first_of({environment_variable("AWS_CONFIG_FILE"), environment_variable("HOME") + "/.aws/config"});
   Settings settings;
   const bool in_credentials = add_aws_section(settings, credentials, profile);
   const bool in_config = add_aws_section(settings, config, profile);
@@ -179,9 +184,9 @@ S3Account find_s3_account() {
   }
 
   S3Account account{.source = "the AWS_* variables",
-                    .key = environment("AWS_ACCESS_KEY_ID"),
-                    .secret = environment("AWS_SECRET_ACCESS_KEY"),
-                    .session_token = environment("AWS_SESSION_TOKEN")};
+                    .key = environment_variable("AWS_ACCESS_KEY_ID"),
+                    .secret = environment_variable("AWS_SECRET_ACCESS_KEY"),
+                    .session_token = environment_variable("AWS_SESSION_TOKEN")};
   if (account.key.empty() && account.secret.empty()) {
     account = {.source = fmt::format("the profile {:?} in {}", profile, in_credentials ? credentials : config),
                .key = settings["aws_access_key_id"],
@@ -191,11 +196,12 @@ S3Account find_s3_account() {
   if (account.key.empty() != account.secret.empty())
     refuse("there is only half of an access key in {}", account.source);
   if (account.key.empty()) account.source.clear();
-  account.region =
-      first_of({environment("AWS_REGION"), environment("AWS_DEFAULT_REGION"), settings["region"], "us-east-1"});
-  account.endpoint = trimmed(
-      first_of({environment("AWS_ENDPOINT_URL_S3"), environment("AWS_ENDPOINT_URL"), settings["endpoint_url"]}), "/ ");
-  account.ca_file = first_of({environment("AWS_CA_BUNDLE"), settings["ca_bundle"]});
+  account.region = first_of({environment_variable("AWS_REGION"), environment_variable("AWS_DEFAULT_REGION"),
+                             settings["region"], "us-east-1"});
+  account.endpoint = trimmed(first_of({environment_variable("AWS_ENDPOINT_URL_S3"),
+                                       environment_variable("AWS_ENDPOINT_URL"), settings["endpoint_url"]}),
+                             "/ ");
+  account.ca_file = first_of({environment_variable("AWS_CA_BUNDLE"), settings["ca_bundle"]});
   return account;
 }
 

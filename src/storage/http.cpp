@@ -10,6 +10,7 @@
 #include <random>
 #include <thread>
 
+#include "base/environment.hpp"
 #include "base/fail.hpp"
 #include "storage/url.hpp"
 
@@ -59,7 +60,7 @@ class Transfer {
     set(CURLOPT_HEADERDATA, this);
     set(CURLOPT_WRITEFUNCTION, &receive<&Transfer::take_body>);
     set(CURLOPT_WRITEDATA, this);
-    const auto ca_file = request.ca_file.empty() ? environment("SSL_CERT_FILE") : request.ca_file;
+    const auto ca_file = request.ca_file.empty() ? environment_variable("SSL_CERT_FILE") : request.ca_file;
     if (!ca_file.empty()) set(CURLOPT_CAINFO, ca_file.c_str());
     set_method();
     add_headers(request.headers);
@@ -219,7 +220,7 @@ Response perform(const Request& request) {
 }
 
 void retry(const std::function<void()>& attempt) {
-  const Seconds patience(number_or(environment("WINDLASS_RETRY_SECONDS"), kDefaultPatience.count()));
+  const Seconds patience(number_or(environment_variable("WINDLASS_RETRY_SECONDS"), kDefaultPatience.count()));
   const auto start = std::chrono::steady_clock::now();
   Seconds pause = kFirstPause;
   for (int attempts = 1;; ++attempts) {

@@ -14,6 +14,7 @@
 #include <sstream>
 #include <vector>
 
+#include "base/environment.hpp"
 #include "base/fail.hpp"
 #include "storage/storage.hpp"
 
@@ -60,11 +61,6 @@ std::string start_time_of(std::int64_t process) {
   return state == "Z" ? "" : field;
 }
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 /// What a lease's file says.
 struct Holder {
   std::string host;
@@ -86,9 +82,9 @@ struct Holder {
                         std::filesystem::read_symlink("/proc/self/ns/pid", unknown).string(), getuid()),
             getpid(),
             start_time_of(getpid()),
-            variable("SLURM_CLUSTER_NAME"),
-            variable("SLURM_JOB_ID"),
-            variable("SLURM_RESTART_COUNT"),
+            environment_variable("SLURM_CLUSTER_NAME"),
+            environment_variable("SLURM_JOB_ID"),
+            environment_variable("SLURM_RESTART_COUNT"),
             std::chrono::duration_cast<std::chrono::milliseconds>(now).count()};
   }
 

@@ -64,11 +64,6 @@ std::string_view trimmed(std::string_view text, std::string_view blanks) {
   return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 Url Url::parse(std::string_view location) {
   Url url{.scheme = scheme_of(location)};
   auto rest = location.substr(url.scheme.size() + 1);

@@ -15,9 +15,6 @@ std::string percent_decoded(std::string_view text);
 std::string lower_case(std::string_view text);
 std::string_view trimmed(std::string_view text, std::string_view blanks = " \t\r\n");
 
-/// Empty if it is not set.
-std::string environment(const char* name);
-
 /// A remote location, taken apart. In `swift://` and `s3://`, as in other clients, the key is literal text.
 /// In `https://` it is as the server wants it, with escapes.
 struct Url {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "train/commands.hpp"
 #include "train/phase_data.hpp"
 #include "train/profile.hpp"
 #include "train/run_settings.hpp"
-#include "train/text_table.hpp"
 
 namespace windlass {
 namespace {

@@ -8,19 +8,27 @@
 
 namespace windlass {
 
-std::vector<FactoredMatrix> choose_factored(const Plan& plan, std::int64_t global_batch) {
-  std::vector<FactoredMatrix> chosen;
-  if (global_batch > kMostThinRows) return chosen;
+std::vector<FactoredMatrix> factorable_matrices(const Plan& plan, std::int64_t rows) {
+  std::vector<FactoredMatrix> matrices;
   const Graph& graph = plan.graph;
   for (const Node& node : graph.nodes) {
-    if (!is_final_outer_product(graph, node) || graph[node.input(0)].shape[0] != global_batch) continue;
+    if (!is_final_outer_product(graph, node) || graph[node.input(0)].shape[0] != rows) continue;
     const Tensor& gradient = graph[node.output(0)];
     const FactoredMatrix matrix{gradient.offset, gradient.shape[0], gradient.shape[1]};
-    if (matrix.width < 16 || std::max(matrix.height, matrix.width) > kWidestDenseLayer) continue;
-    // A host receives all factors but its own; or the gradient and the weights, each but for its own share.
-    if (global_batch * (matrix.height + matrix.width) < gradient.count()) chosen.push_back(matrix);
+    if (matrix.width >= 16 && std::max(matrix.height, matrix.width) <= kWidestDenseLayer) matrices.push_back(matrix);
   }
-  std::ranges::sort(chosen, std::greater(), &FactoredMatrix::offset);
+  std::ranges::sort(matrices, std::greater(), &FactoredMatrix::offset);
+  return matrices;
+}
+
+// A host receives all factors but its own; or the gradient and the weights, each but for its own share.
+std::int64_t largest_factored_batch(const FactoredMatrix& matrix) {
+  return std::min<std::int64_t>(kMostThinRows, (matrix.range().size() - 1) / (matrix.height + matrix.width));
+}
+
+std::vector<FactoredMatrix> choose_factored(const Plan& plan, std::int64_t global_batch) {
+  auto chosen = factorable_matrices(plan, global_batch);
+  std::erase_if(chosen, [&](const FactoredMatrix& matrix) { return global_batch > largest_factored_batch(matrix); });
   return chosen;
 }
 

@@ -24,7 +24,7 @@ HeldOut::HeldOut(const TrainOptions& options, const Solver& solver, const Model&
                  HostGroup& host) {
   const bool asked =
       !options.val.empty() || (options.val_every && (options.val_every->each_epoch || options.val_every->steps > 0));
-  if (!asked && !options.solver.empty() && solver.test_iter == 0) return;
+  if (options.no_val || (!asked && !options.solver.empty() && solver.test_iter == 0)) return;
 
   std::vector tests{FurtherTest{solver.model.test, solver.test_iter}};
   tests.insert(tests.end(), solver.model.further_tests.begin(), solver.model.further_tests.end());

@@ -1,19 +1,19 @@
 #include "train/job_statistics.hpp"
 
 #include <fmt/ranges.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numeric>
 
+#include "base/text.hpp"
 #include "train/scores.hpp"
-#include "train/text_table.hpp"
 
 namespace windlass {
 namespace {
 
-using Rows = std::vector<std::vector<std::string>>;
 using Figures = std::array<double, sizeof(RankStatistics) / sizeof(double)>;
 
 RankStatistics own_statistics(const Exchange& exchange, const TimeSheet& time_sheet, const RankWork& work) {
@@ -29,6 +29,9 @@ RankStatistics own_statistics(const Exchange& exchange, const TimeSheet& time_sh
                      .bytes_sent = real(counts.bytes_sent),
                      .messages_sent = real(counts.messages_sent),
                      .bytes_shared = real(counts.bytes_shared)};
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  own.peak_bytes = real(usage.ru_maxrss) * 1024;
   auto seconds = exchange.seconds();
   for (const auto& [phase, value] : time_sheet.seconds()) seconds[phase] += value;
   seconds["setup"] = work.setup_seconds;
@@ -39,7 +42,7 @@ RankStatistics own_statistics(const Exchange& exchange, const TimeSheet& time_sh
 std::string time_table(const JobStatistics& job) {
   std::vector roles{Role::worker};
   if (job.layout.count(Role::server) > 0) roles.push_back(Role::server);
-  Rows rows{{"seconds"}};
+  TextRows rows{{"seconds"}};
   for (const std::string_view phase : kPhases)
     std::ranges::replace(rows.emplace_back(1, std::string(phase))[0], '_', ' ');
   for (const Role role : roles) {
@@ -58,7 +61,7 @@ std::string time_table(const JobStatistics& job) {
 std::string worker_table(const JobStatistics& job) {
   constexpr int kMostListed = 8;
   const int slowest = job.slowest_rank();
-  Rows rows{{"worker", "batches", "epochs", "ms a batch", "discarded pushes"}};
+  TextRows rows{{"worker", "batches", "epochs", "ms a batch", "discarded pushes"}};
   for (const RankInfo& rank : job.layout.ranks) {
     if (rank.role != Role::worker || (rank.index >= kMostListed && rank.rank != slowest)) continue;
     const RankStatistics& own = job.ranks[rank.rank];

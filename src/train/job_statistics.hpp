@@ -28,6 +28,7 @@ struct RankStatistics {
   double bytes_sent = 0;
   double messages_sent = 0;
   double bytes_shared = 0;
+  double peak_bytes = 0;  // resident
 
   double seconds_in(std::string_view phase) const;
 

@@ -46,6 +46,23 @@ class MovingMean {
   std::size_t added_ = 0;
 };
 
+class Spread {
+ public:
+  void add(double value) {
+    const double offset = value - mean_;
+    mean_ += offset / ++count_;
+    squares_ += offset * (value - mean_);
+  }
+
+  double mean() const { return mean_; }
+  double deviation() const { return std::sqrt(ratio(squares_, count_)); }
+
+ private:
+  double count_ = 0;
+  double mean_ = 0;
+  double squares_ = 0;
+};
+
 class Loop : LoopParts {
  public:
   Loop(const RunSettings& settings, const LoopParts& parts)
@@ -65,6 +82,8 @@ class Loop : LoopParts {
     result.batches = batches_;
     result.seconds = clock_.seconds();
     result.steady_steps_per_second = steady_steps_per_second();
+    result.gradient_seconds = gradient_seconds_.mean();
+    result.gradient_deviation = gradient_seconds_.deviation();
     result.training_loss = recorded_loss_;
     checkpoint(result.stopped_early() ? Then::stop : Then::finish);
     if (result.stopped_early()) return result;
@@ -146,6 +165,7 @@ class Loop : LoopParts {
 
   void step() {
     const Stopwatch watch;
+    const double computed = time_sheet.seconds(Activity::gradients);
     time_sheet.time(Activity::gradients, [&] {
       if (slowdown > 1) dawdle();
       learner.compute_gradients();
@@ -158,6 +178,7 @@ class Loop : LoopParts {
       done_in_warm_up_ = done_;
     } else {
       steady_seconds_ += watch.seconds();
+      gradient_seconds_.add(time_sheet.seconds(Activity::gradients) - computed);
     }
     report();
   }
@@ -307,6 +328,7 @@ class Loop : LoopParts {
   double warm_up_seconds_ = 0;
   double steady_seconds_ = 0;
   double dawdled_seconds_ = 0;
+  Spread gradient_seconds_;
 };
 
 }  // namespace

@@ -4,18 +4,13 @@
 
 #include <iostream>
 
+#include "backend/cpu/library_version.hpp"
 #include "base/fail.hpp"
+#include "base/text.hpp"
 #include "launch/spec.hpp"
 #include "train/terminal.hpp"
 
 namespace windlass {
-namespace {
-
-std::string counted(std::int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-}  // namespace
 
 Machine set_up_machine(Cluster& cluster, const MachineOptions& options, int servers) {
   cluster.set_timeout(std::chrono::duration<double>(options.timeout_seconds));
@@ -32,6 +27,8 @@ Machine set_up_machine(Cluster& cluster, const MachineOptions& options, int serv
                                           .threads = machine.threads,
                                           .uses_nccl = machine.device.own_gpu != nullptr});
   });
+  machine.survey.versions.insert(
+      {{"windlass", WINDLASS_VERSION}, {"compiler", __VERSION__}, {"onednn", onednn_version()}});
   machine.progress = is_first_worker(cluster) && !options.quiet ? make_progress(std::cout, output_terminal_columns())
                                                                 : std::make_unique<Progress>();
   return machine;

@@ -11,6 +11,7 @@
 #include "train/fault_finder.hpp"
 #include "train/initial_weights.hpp"
 #include "train/run_definition.hpp"
+#include "train/step_profile.hpp"
 
 namespace windlass {
 namespace {
@@ -93,9 +94,8 @@ void NetLearner::compile(const TrainOptions& options, const DeviceChoice& device
   }
   if (batch_norm_.across_workers) runner_.use_statistics_of(settings_.global_batch);
   // Clipping needs the whole gradient, and servers or local steps would leave the factors nobody to update.
-  const bool may_factor =
-      options.factors && options.servers == 0 && settings_.sync.exact() && !settings_.optimizer.clip_norm;
-  if (may_factor && !device.any_gpu && layout.host_count() > 1) {
+  may_factor_ = options.factors && !settings_.optimizer.clip_norm && !device.any_gpu;
+  if (may_factor_ && options.servers == 0 && settings_.sync.exact() && layout.host_count() > 1) {
     wire_.factored = choose_factored(runner_.plan(settings_.global_batch), settings_.global_batch);
     runner_.give_factors_of(wire_.factored);
   }
@@ -103,6 +103,15 @@ void NetLearner::compile(const TrainOptions& options, const DeviceChoice& device
   if (batch_norm_.across_workers && share_ == 0) {
     for (const std::int64_t length : worker_sum_lengths(runner_.plan(1).graph)) idle_sums_.emplace_back(length);
   }
+}
+
+StepProfile NetLearner::step_profile() const {
+  const std::int64_t rows = micro_batches_.front().size();
+  const ParameterTable& table = model_->parameters();
+  StepProfile profile = profile_step(plan_training(model_->build(Phase::train, rows), table), rows,
+                                     std::ssize(micro_batches_), table.weight_count());
+  if (!may_factor_) profile.dense_layers.clear();
+  return profile;
 }
 
 ExchangeSettings NetLearner::exchange_settings() const {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "checkpoint/step_profile.hpp"
 #include "cluster/cluster.hpp"
 #include "data/loader.hpp"
 #include "sync/exchange.hpp"
@@ -45,6 +46,7 @@ class NetLearner : public Learner {
 
   std::int64_t share() const { return share_; }
   bool syncs_batch_norm() const { return batch_norm_.across_workers; }
+  StepProfile step_profile() const;  // on a worker that has samples
   std::int64_t chunks_read() const { return training_.samples->chunks_read(); }
 
   void compute_gradients() override;
@@ -84,6 +86,7 @@ class NetLearner : public Learner {
   BatchNormChoice batch_norm_;
   std::vector<std::vector<float>> idle_sums_;  // what a worker without samples adds to BatchNorm's sums
   WireSettings wire_;
+  bool may_factor_ = false;  // if there were other hosts
   Backend& backend_;
   std::optional<FactoredLayers> factored_;
 

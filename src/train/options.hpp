@@ -97,6 +97,8 @@ struct TrainOptions : NetOptions {
   std::optional<RateSchedule> schedule;  // but for its rate and lengths
   std::int64_t warmup = 0;
   std::optional<Interval> val_every;
+  bool no_val = false;
+  std::optional<std::int64_t> log_every;
   int servers = 0;
   SyncOptions sync;
   Switch sync_batchnorm = Switch::automatic;

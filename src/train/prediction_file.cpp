@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.hpp"
+#include "base/text.hpp"
 #include "data/output_draft.hpp"
 #include "data/writers.hpp"
 
@@ -16,14 +17,6 @@ namespace windlass {
 namespace {
 
 std::string json_text(std::string_view name) { return nlohmann::json(as_text(name)).dump(); }
-
-/// Always quoted. A spreadsheet would run what starts as a formula does, so that gets an apostrophe first; and so does
-/// an apostrophe, so that dropping one always gives the name back.
-std::string csv_text(std::string_view name) {
-  std::string cell = name.find_first_of("=+-@\t\r'") == 0 ? "\"'" : "\"";
-  for (const char letter : as_text(name)) cell.append(letter == '"' ? 2 : 1, letter);
-  return cell + '"';
-}
 
 std::span<const float> values_of(const PredictedRows& rows, std::size_t column, std::int64_t row) {
   const auto width = rows.columns[column].size() / rows.count;

@@ -7,8 +7,8 @@
 
 #include "backend/cpu/cpu_backend.hpp"
 #include "base/pages.hpp"
+#include "base/text.hpp"
 #include "train/stopwatch.hpp"
-#include "train/text_table.hpp"
 
 namespace windlass {
 namespace {

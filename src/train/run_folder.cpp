@@ -7,6 +7,7 @@
 #include "checkpoint/checkpoint.hpp"
 #include "checkpoint/publishing.hpp"
 #include "checkpoint/run_state.hpp"
+#include "formats/tensorboard.hpp"
 #include "storage/storage.hpp"
 #include "train/run_records.hpp"
 
@@ -40,6 +41,18 @@ void remove_drafts(const std::string& folder, bool all) {
       storage::remove(storage::join(folder, name));
     }
   }
+}
+
+tensorboard::Scalars scalars_of(const Status& status) {
+  return {{"train/loss", status.loss},
+          {"train/learning_rate", status.learning_rate},
+          {"train/samples_per_second", status.samples_per_second}};
+}
+
+tensorboard::Scalars scalars_of(const Scores& validation) {
+  tensorboard::Scalars scalars;
+  for (const Score& score : validation.outputs) scalars.emplace_back("validation/" + score.name, score.value());
+  return scalars;
 }
 
 }  // namespace
@@ -94,6 +107,8 @@ void RunFolder::begin(const JobLayout& layout, const Start& start) {
   if (storage::exists(file(kBestRecord))) best_ = read_best(file(kBestRecord));
   cut_metrics(start);
   metrics_ = storage::open_log(file(kMetrics));
+  events_ = storage::open_log(file(tensorboard::file_name()));
+  events_->append(tensorboard::opening(start.checkpoint ? *start.checkpoint + 1 : 0));
 }
 
 // A store cannot rename, so all is copied before anything is removed.
@@ -137,18 +152,24 @@ void RunFolder::require_visible(const std::string& location, const RankInfo& sel
 
 bool RunFolder::had_checkpoint(std::int64_t step) const { return std::ranges::count(earlier_checkpoints_, step) > 0; }
 
-void RunFolder::record(const Status& status, double seconds) const { append(metrics_line(status, seconds)); }
+void RunFolder::record(const Status& status, double seconds) const {
+  append(metrics_line(status, seconds), tensorboard::record(status.step, scalars_of(status)));
+}
 
 void RunFolder::record(std::int64_t step, const Scores& validation, double seconds) const {
-  append(metrics_line(step, validation, seconds));
+  append(metrics_line(step, validation, seconds), tensorboard::record(step, scalars_of(validation)));
 }
 
-void RunFolder::append(const std::string& line) const {
+void RunFolder::append(const std::string& line, const std::string& event) const {
   lease_.require_held();
   metrics_->append(line);
+  events_->append(event);
 }
 
-void RunFolder::flush() const { metrics_->flush(); }
+void RunFolder::flush() const {
+  metrics_->flush();
+  events_->flush();
+}
 
 void RunFolder::record_best(const BestScore& best) {
   storage::write_file(file(kBestRecord), best_text(best), IfExists::replace);

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "checkpoint/step_profile.hpp"
 #include "cluster/layout.hpp"
 #include "storage/lease.hpp"
 #include "storage/log.hpp"
@@ -35,6 +36,8 @@ struct LoopResult {
   std::int64_t batches = 0;
   double seconds = 0;
   double steady_steps_per_second = 0;
+  double gradient_seconds = 0;    // of a steady step
+  double gradient_deviation = 0;  // of that, from step to step
   std::optional<double> training_loss;
   std::optional<Scores> validation;
 
@@ -47,7 +50,8 @@ struct Summary {
   bool sync_batchnorm = false;
   std::string device;
   int threads = 0;
-  LoopResult loop;  // the first worker's
+  std::optional<StepProfile> step;  // of a net
+  LoopResult loop;                  // the first worker's
   JobStatistics job;
   double total_seconds = 0;
 
@@ -104,7 +108,7 @@ class RunFolder {
   /// Whether an earlier job has left a checkpoint at this step.
   bool had_checkpoint(std::int64_t step) const;
 
-  /// Each adds a line to metrics.jsonl. Any thread may flush them.
+  /// Each adds a line to metrics.jsonl, and an event for TensorBoard. Any thread may flush them.
   void record(const Status& status, double seconds) const;
   void record(std::int64_t step, const Scores& validation, double seconds) const;
   void flush() const;
@@ -122,7 +126,7 @@ class RunFolder {
 
  private:
   std::string file(std::string_view name) const;
-  void append(const std::string& line) const;
+  void append(const std::string& line, const std::string& event) const;
   void put_results_away(std::int64_t step) const;
   void cut_metrics(const Start& start) const;
 
@@ -131,6 +135,7 @@ class RunFolder {
   std::vector<std::int64_t> earlier_checkpoints_;
   std::optional<BestScore> best_;
   std::unique_ptr<storage::Log> metrics_;
+  std::unique_ptr<storage::Log> events_;
 };
 
 }  // namespace windlass

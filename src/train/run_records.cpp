@@ -72,9 +72,26 @@ Json json_of(const JobStatistics& job) {
     Json& entry = json["ranks"].emplace_back(json_of(rank));
     for (const auto& [name, count] : kCounts) entry[name] = std::llround(own.*count);
     entry["epochs"] = own.epochs;
+    entry["peak_bytes"] = std::llround(own.peak_bytes);
     entry["seconds"] = seconds_of(own);
   }
   return json;
+}
+
+Json json_of(const StepProfile& step, const LoopResult& loop) {
+  Json layers = Json::array();
+  for (const auto& [offset, height, width, largest_batch, share_of_work] : step.dense_layers) {
+    layers.push_back({{"offset", offset},
+                      {"height", height},
+                      {"width", width},
+                      {"largest_batch", largest_batch},
+                      {"share_of_work", share_of_work}});
+  }
+  return {{"weights", step.weights},
+          {"gradient_seconds", loop.gradient_seconds},
+          {"gradient_deviation", loop.gradient_deviation},
+          {"finished_from", step.finished_from},
+          {"dense_layers", layers}};
 }
 
 Json json_of(const BestScore& best) {
@@ -137,6 +154,7 @@ std::string summary_text(const Summary& summary, const std::optional<BestScore>&
                {"validation_samples", loop.validation ? loop.validation->samples : 0},
                {"seconds", seconds_of(summary)}};
   json.update(json_of(summary.job));
+  if (summary.step) json["step"] = json_of(*summary.step, loop);
   if (best) json["best"] = json_of(*best);
   return text_of(json, kIndented);
 }

@@ -136,7 +136,7 @@ OptimizerSettings choose_optimizer(const TrainOptions& options, const Solver& so
   settings.momentum = options.momentum.value_or(settings.momentum);
   settings.weight_decay = options.weight_decay.value_or(settings.weight_decay);
   // A solver state holds Caffe's kind of history.
-  settings.as_pytorch = !has_solver(options) && options.snapshot.find(".solverstate") == std::string::npos;
+  settings.as_pytorch = !has_solver(options) && options.checkpoints.snapshot.find(".solverstate") == std::string::npos;
   settings.momentum2 = options.beta2.value_or(settings.momentum2);
   settings.delta = options.epsilon.value_or(settings.delta);
   settings.schedule.warmup_steps = options.warmup;
@@ -170,7 +170,8 @@ RunSettings choose_run_settings(const TrainOptions& options, const Solver& solve
   run.steps = choose_steps(options, solver, run);
   run.optimizer.schedule.total_steps = run.steps;
 
-  run.record_every.steps = solver.display > 0 ? solver.display : std::clamp<std::int64_t>(run.steps / 10, 1, 100);
+  run.record_every.steps = options.log_every.value_or(
+      solver.display > 0 ? solver.display : std::clamp<std::int64_t>(run.steps / 10, 1, 100));
   run.averaged_steps = has_solver(options) ? solver.average_loss : run.record_every.steps;
   const bool solver_tests = solver.test_iter > 0 && solver.test_interval > 0;
   run.validate_every =

@@ -244,6 +244,7 @@ class TrainingJob {
                           .sync_batchnorm = trainee_->syncs_batch_norm(),
                           .device = machine_.device.backend->description(),
                           .threads = machine_.threads,
+                          .step = trainee_->step_profile(),
                           .loop = result,
                           .job = std::move(job),
                           .total_seconds = since_start_.seconds()};

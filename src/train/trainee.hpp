@@ -45,6 +45,7 @@ class Trainee {
   virtual void introduce(Progress& progress) const = 0;
 
   virtual std::int64_t chunks_read() const { return 0; }
+  virtual std::optional<StepProfile> step_profile() const { return std::nullopt; }
   virtual bool syncs_batch_norm() const { return false; }
 };
 

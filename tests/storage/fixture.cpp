@@ -8,6 +8,7 @@
 #include <fstream>
 #include <random>
 
+#include "base/environment.hpp"
 #include "storage/storage.hpp"
 #include "storage/url.hpp"
 #include "windlass/error.hpp"
@@ -31,7 +32,7 @@ CleanEnvironment::~CleanEnvironment() { set(Variables(before_)); }
 
 void CleanEnvironment::set(const Variables& variables) {
   for (const auto& [name, value] : variables) {
-    before_.emplace(name, storage::environment(name.c_str()));
+    before_.emplace(name, environment_variable(name.c_str()));
     value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1);
   }
 }

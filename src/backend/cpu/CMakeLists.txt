@@ -4,7 +4,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 windlass_library(cpu
   SOURCES batch_norm.cpp chain.cpp classify.cpp cpu_backend.cpp dense.cpp elementwise.cpp indexing.cpp
-          kernel_choice.cpp lrn.cpp onednn.cpp peak.cpp per_sample.cpp pool_taps.cpp pooling.cpp product.cpp team.cpp
+          kernel_choice.cpp library_version.cpp lrn.cpp onednn.cpp peak.cpp per_sample.cpp pool_taps.cpp pooling.cpp product.cpp team.cpp
           depthwise.cpp group_norm.cpp resample.cpp tall_product.cpp conv/volume.cpp
           conv/convolution.cpp conv/cost_model.cpp conv/direct.cpp conv/filters.cpp conv/grouped.cpp
           conv/sparse_gradient.cpp conv/unstrided.cpp conv/winograd.cpp conv/winograd_pass.cpp conv/winograd_transforms.cpp
