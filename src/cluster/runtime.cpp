@@ -59,6 +59,24 @@ class Nested {
   std::atomic<int>& depth_;
 };
 
+/// Adds up the time that a rank has waited. A long gap between two looks is a job that was suspended or a machine that
+/// stalled, and no fault of the rank that is awaited, so it counts for little.
+class Patience {
+ public:
+  explicit Patience(Seconds limit) : limit_(limit) {}
+
+  bool is_spent() const { return waited_ >= limit_; }
+  void renew() { waited_ = {}; }
+  void look(Clock::time_point now) {
+    waited_ += std::min({Seconds(now - std::exchange(last_look_, now)), Seconds(1s), limit_ / 4});
+  }
+
+ private:
+  Seconds limit_;
+  Seconds waited_{};
+  Clock::time_point last_look_ = Clock::now();
+};
+
 std::string gave_up(const JobLayout& layout, Seconds waited, std::string_view what, int peer) {
   return fmt::format("gave up after {:.3g} s (--timeout) of waiting{} for {}", waited.count(),
                      peer == kNoRank ? "" : " on " + to_string(layout.ranks.at(peer)), what);
@@ -127,19 +145,18 @@ bool Runtime::wait_for(const std::function<bool()>& done, Seconds limit, Pulses 
   Doorbell& doorbell = *doorbells_[rank_];
   TrafficSensor traffic;
   auto pulses_seen = messenger_->pulses();
-  auto last_look = Clock::now();
-  auto last_traffic = last_look;
-  for (Seconds waited{}; waited < limit;) {
+  auto last_traffic = Clock::now();
+  for (Patience patience(limit); !patience.is_spent();) {
     const auto rings = doorbell.rings();
     traffic.before_poll();
     const bool sending = messenger_->pump();
     if (done()) return true;
 
     const auto now = Clock::now();
-    waited += std::min<Seconds>(now - std::exchange(last_look, now), 1s);  // a longer gap is a suspended job
+    patience.look(now);
     if (pulses == Pulses::restart_the_deadline && pulses_seen != messenger_->pulses()) {
       pulses_seen = messenger_->pulses();
-      waited = {};
+      patience.renew();
     }
     if (traffic.poll_moved_data()) {
       last_traffic = now;
@@ -209,11 +226,8 @@ void Runtime::poll(const std::function<bool()>& done, std::string_view what) {
     wait(look, what);
     return;
   }
-  Seconds waited{};
-  for (auto last_look = Clock::now(); !look();) {
-    const auto now = Clock::now();
-    waited += std::min<Seconds>(now - std::exchange(last_look, now), 1s);
-    if (waited > activity_.timeout.load()) die(gave_up(layout_, activity_.timeout, what, kNoRank));
+  for (Patience patience(timeout()); !look(); patience.look(Clock::now())) {
+    if (patience.is_spent()) die(gave_up(layout_, activity_.timeout, what, kNoRank));
   }
 }
 

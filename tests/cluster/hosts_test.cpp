@@ -65,7 +65,7 @@ TEST_F(AcrossHosts, AFrozenServerIsNamed) {
 TEST_F(AcrossHosts, TheLauncherBlamesAKilledServerAndNotItsPeer) {
   const auto outcome = run(Hosts().on_ranks({1, 1}, scenario("kill-server", {1})));
   EXPECT_EQ(outcome.status, 128 + SIGKILL) << outcome;
-  EXPECT_THAT(outcome.err, ::testing::ContainsRegex("rank 0 .* host0"));
+  EXPECT_THAT(outcome.err, ::testing::ContainsRegex("process rank 0 with PID [0-9]+ on node host0"));
 }
 
 // These hosts have a /dev/shm of their own.

@@ -17,6 +17,11 @@ TEST(Process, RunsWithItsArgumentsEnvironmentAndDirectory) {
   EXPECT_THAT(outcome, ::testing::FieldsAre(3, false, "hello $(two words)\n", "a b\n"));
 }
 
+TEST(Process, ErrorsAfterAZeroByteCanBeMatched) {
+  EXPECT_THAT(run({.argv = {"sh", "-c", R"(printf 'first\n\000rank 0\n' >&2)"}}).err,
+              ::testing::ContainsRegex("rank [0-9]"));
+}
+
 TEST(Process, IsEndedWhenTimeRunsOut) {
   const auto outcome = run({.argv = {"sleep", "100"}, .timeout = std::chrono::milliseconds(50)});
   EXPECT_TRUE(outcome.timed_out);

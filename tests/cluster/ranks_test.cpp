@@ -70,10 +70,18 @@ TEST(Deadlines, NameAFrozenRankWhileAnotherWorksPatiently) {
                    "rank 0 .*: rank 2 .worker 2 on [^;]* does not answer");
 }
 
-// ps-lite issue 68: a dead server hangs the job.
+// ps-lite issue 68: a dead server hangs the job. The launcher always names the rank. Its neighbour adds the role, but
+// has only a quarter of a second for that, which a busy machine may not grant at the first try.
 TEST(Deadlines, NameAKilledServerBeforeTheLauncherEndsTheOthers) {
-  expect_one_error(on_ranks(3, scenario("kill-server", {1})), 128 + SIGKILL,
-                   "rank 1 .*waiting for the weights of step 0: rank 0 .server 0 on .* does not answer\n");
+  const auto names_the_role =
+      ::testing::ContainsRegex("windlass: rank 1 .*weights of step 0: rank 0 .server 0 on .* does not answer\n");
+  Outcome outcome;
+  for (int tries = 0; tries < 10 && !::testing::Value(outcome.err, names_the_role); ++tries) {
+    outcome = run(on_ranks(3, scenario("kill-server", {1})));
+    ASSERT_EQ(outcome.status, 128 + SIGKILL) << outcome;
+    EXPECT_THAT(outcome.err, ::testing::HasSubstr("process rank 0 with PID"));
+  }
+  EXPECT_THAT(outcome.err, names_the_role);
 }
 
 TEST(Deadlines, EndPatientWorkThatIsStuckButNotWorkThatIsSlow) {

@@ -10,6 +10,7 @@
 #include <sstream>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "support/scratch_folder.hpp"
 
@@ -80,10 +81,13 @@ Outcome run(const Command& command) {
   }
   int status = 0;
   waitpid(child, &status, 0);
+  // Open MPI ends some messages with a zero byte, and gMock's regular expressions would see nothing after it.
+  std::string err = contents_of(folder / "err");
+  std::erase(err, '\0');
   return {.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
           .timed_out = timed_out,
           .out = contents_of(folder / "out"),
-          .err = contents_of(folder / "err")};
+          .err = std::move(err)};
 }
 
 Command on_ranks(int ranks, Command program) {
