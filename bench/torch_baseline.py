@@ -148,6 +148,8 @@ def measure(workload: workloads.Workload, args: argparse.Namespace) -> None:
         print("step 1 is done", flush=True)
     seconds_per_step(2)
     timed_steps = trainer.agree(round(args.seconds / seconds_per_step(2)))
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()  # which cuDNN's trials of engines have raised
     steps = math.ceil(max(timed_steps, workloads.FEWEST_STEPS - len(losses)) / TIMED_PARTS)
     step = statistics.median(seconds_per_step(steps) for _ in range(TIMED_PARTS))
     if trainer.rank == 0:
@@ -162,6 +164,8 @@ def measure(workload: workloads.Workload, args: argparse.Namespace) -> None:
             "samples_per_second": workload.batch * trainer.workers / step,
             "losses": [round(loss.item(), 5) for loss in losses],
         }
+        if on_gpu and args.mode.startswith("eager"):  # a graph's replay allocates nothing
+            result["peak_tensor_bytes"] = torch.cuda.max_memory_allocated() - images.nbytes // BATCHES * (BATCHES - 1)
         print(json.dumps(result))
     if dist.is_initialized():
         dist.destroy_process_group()
