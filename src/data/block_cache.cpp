@@ -24,12 +24,15 @@ void BlockCache::SharedMutex::lock() {
   if (error != 0) throw std::runtime_error("another worker on this host died while reading data");
 }
 
-BlockCache::BlockCache(HostGroup& host, std::int64_t blocks, std::int64_t slots, std::size_t block_bytes)
-    : block_bytes_(round_up(block_bytes, alignof(Slot))),
+std::size_t BlockCache::room_for(std::size_t block_bytes) { return round_up(block_bytes, alignof(Slot)); }
+
+BlockCache::BlockCache(HostGroup& host, std::int64_t blocks, std::int64_t slots, std::size_t block_bytes,
+                       std::byte* memory)
+    : block_bytes_(room_for(block_bytes)),
       queue_(shared_array<Queue>(host, 1).data()),
       slots_(shared_array<Slot>(host, slots)),
       directory_(shared_array<std::uint32_t>(host, blocks)),
-      memory_(host.allocate_shared(slots * block_bytes_)) {
+      memory_(memory) {
   host.once([&] {
     queue_->mutex.initialize();
     for (auto& slot : slots_) {

@@ -16,7 +16,13 @@ namespace windlass {
 class BlockCache {
  public:
   /// Collective. Keeps up to `slots` of the blocks [0, blocks).
-  BlockCache(HostGroup& host, std::int64_t blocks, std::int64_t slots, std::size_t block_bytes);
+  BlockCache(HostGroup& host, std::int64_t blocks, std::int64_t slots, std::size_t block_bytes)
+      : BlockCache(host, blocks, slots, block_bytes, host.allocate_shared(slots * room_for(block_bytes)).data()) {}
+
+  /// The same in shared memory that the caller supplies, with `room_for(block_bytes)` for each slot.
+  BlockCache(HostGroup& host, std::int64_t blocks, std::int64_t slots, std::size_t block_bytes, std::byte* memory);
+
+  static std::size_t room_for(std::size_t block_bytes);
 
   /// Calls `use(bytes)` on a block, after `fill(bytes)` if the cache lacks it. Any thread of any member may call.
   template <typename Fill, typename Use>
@@ -65,7 +71,7 @@ class BlockCache {
   Queue* queue_;
   std::span<Slot> slots_;
   std::span<std::uint32_t> directory_;  // for each block, 1 + its slot, or 0; atomic
-  std::span<std::byte> memory_;
+  std::byte* memory_;
 };
 
 }  // namespace windlass

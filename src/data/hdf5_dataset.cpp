@@ -3,6 +3,7 @@
 #include <cstring>
 #include <list>
 #include <optional>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "base/portable.hpp"
@@ -12,6 +13,7 @@
 #include "data/hdf5_file.hpp"
 #include "data/host_sharing.hpp"
 #include "data/readers.hpp"
+#include "data/scratch_files.hpp"
 #include "storage/staging.hpp"
 #include "storage/storage.hpp"
 
@@ -94,7 +96,7 @@ class Hdf5Dataset final : public arrays::StoredArrays {
   }
 
   void expect_reads(Range samples) const override {
-    const auto block = blocking_.block_rows;
+    const auto block = cached_rows_;
     const auto first = rows_.find(samples.begin / block * block).file;
     const auto last = rows_.find(std::min(round_up(samples.end, block), size()) - 1).file;
     const auto lock = hdf5::lock();
@@ -154,8 +156,8 @@ class Hdf5Dataset final : public arrays::StoredArrays {
   /// Calls `use(rows, bytes)` on the cached block that holds `row`.
   template <typename Use>
   void with_block_of(std::int64_t row, const Use& use) const {
-    const auto block = row / blocking_.block_rows;
-    const auto rows = overlap({block * blocking_.block_rows, (block + 1) * blocking_.block_rows}, {0, size()});
+    const auto block = row / cached_rows_;
+    const auto rows = overlap({block * cached_rows_, (block + 1) * cached_rows_}, {0, size()});
     const auto fill = [&](std::byte* bytes) {
       read_files(rows, [&](std::size_t field) { return bytes + block_offsets_[field]; });
     };
@@ -172,17 +174,43 @@ class Hdf5Dataset final : public arrays::StoredArrays {
     }
   }
 
-  void make_cache(HostGroup& host, std::int64_t cache_bytes) {
-    const bool all_fits = size() * sample_bytes() <= cache_bytes;
-    if (!all_fits && blocking_.block_rows == 1) return;  // a block would be gone before its next use
+  /// Makes a block of the cache so many rows, and returns its bytes.
+  std::size_t lay_out_blocks(std::int64_t rows) {
+    cached_rows_ = rows;
+    block_offsets_.clear();
     std::size_t block_bytes = 0;
     for (const auto bytes : row_bytes_) {
       block_offsets_.push_back(block_bytes);
-      block_bytes += round_up(blocking_.block_rows * bytes, sizeof(float));
+      block_bytes += round_up(rows * bytes, sizeof(float));
     }
-    const auto blocks = ceil_div(size(), blocking_.block_rows);
+    return block_bytes;
+  }
+
+  void make_cache(HostGroup& host, std::int64_t cache_bytes) {
+    const bool all_fits = size() * sample_bytes() <= cache_bytes;
+    const bool cuts_chunks = chunk_rows_ > blocking_.block_rows;
+    if (cuts_chunks && cache_whole_chunks(host, cache_bytes, all_fits)) return;
+    const std::size_t block_bytes = lay_out_blocks(blocking_.block_rows);
+    if (!all_fits && cached_rows_ == 1) return;  // a block would be gone before its next use
+    const auto blocks = ceil_div(size(), cached_rows_);
     const auto slots = std::max<std::int64_t>(1, cache_bytes / static_cast<std::int64_t>(block_bytes));
     cache_.emplace(host, blocks, all_fits ? blocks : slots, block_bytes);
+  }
+
+  /// The shuffle cuts chunks of very many rows into blocks, which it reads at different times. To decompress such a
+  /// chunk once, all its rows must be kept until then. Returns whether there is room for that.
+  bool cache_whole_chunks(HostGroup& host, std::int64_t cache_bytes, bool all_fits) {
+    const std::size_t block_bytes = lay_out_blocks(chunk_rows_);
+    const auto blocks = ceil_div(size(), chunk_rows_);
+    if (all_fits) {
+      cache_.emplace(host, blocks, blocks, block_bytes);
+    } else if (cache_bytes == kSinglePass.cache_bytes) {
+      if (std::cmp_less_equal(block_bytes, ReaderOptions{}.cache_bytes)) cache_.emplace(host, blocks, 1, block_bytes);
+    } else {
+      on_disk_ = share_on_disk(host, blocks * BlockCache::room_for(block_bytes));
+      if (on_disk_) cache_.emplace(host, blocks, blocks, block_bytes, on_disk_.get());
+    }
+    return cache_.has_value();
   }
 
   /// Reads each field of `samples` to `destination(field)`.
@@ -232,6 +260,8 @@ class Hdf5Dataset final : public arrays::StoredArrays {
   std::vector<std::size_t> row_bytes_;
   std::vector<std::size_t> block_offsets_;
   Blocking blocking_;
+  std::int64_t cached_rows_ = 1;        // in one block of the cache
+  std::shared_ptr<std::byte> on_disk_;  // the cache's memory, if it is there
   std::optional<BlockCache> cache_;
   mutable std::list<OpenFile> open_files_;  // the latest used first; guarded by hdf5::lock()
   mutable std::atomic<std::int64_t> chunks_read_ = 0;

@@ -1,37 +1,19 @@
 #include "data/inflated_files.hpp"
 
 #include <fcntl.h>
-#include <unistd.h>
 #include <zlib.h>
 
-#include <filesystem>
 #include <optional>
 
 #include "base/fail.hpp"
 #include "data/host_sharing.hpp"
+#include "data/scratch_files.hpp"
 #include "storage/storage.hpp"
 
 namespace windlass {
 namespace {
 
 constexpr unsigned kBufferBytes = 1U << 18U;
-
-class TemporaryFile {
- public:
-  TemporaryFile() : path_(std::filesystem::temp_directory_path() / "windlass-inflated-XXXXXX") {
-    const int descriptor = mkstemp(path_.data());
-    if (descriptor < 0) storage::fail_on(path_, "create");
-    close(descriptor);
-  }
-  ~TemporaryFile() { unlink(path_.c_str()); }
-  TemporaryFile(const TemporaryFile&) = delete;
-  TemporaryFile& operator=(const TemporaryFile&) = delete;
-
-  const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
 
 void inflate_into(const storage::LocalFile& output, const std::string& location) {
   const std::string path = storage::fetch(location);

@@ -3,9 +3,12 @@
 #include <sys/resource.h>
 
 #include <cerrno>
+#include <cmath>
 
 #include "base/fail.hpp"
 #include "data/batch.hpp"
+#include "data/hdf5_calls.hpp"
+#include "data/scratch_files.hpp"
 #include "data/writers.hpp"
 #include "forked_host.hpp"
 #include "helpers.hpp"
@@ -105,6 +108,39 @@ TEST(Hdf5, LargeSamplesAreReadPastTheCache) {
   const Synthetic original(4, {100'000});
   write_hdf5(original, folder / "a.h5");
   EXPECT_EQ(values(*open({folder / "a.h5"}, {}, kSinglePass), 0, {3, 1}), values(original, 0, {3, 1}));
+}
+
+/// 600 MiB in chunks like those that h5py chooses, each a thin part of 600 rows. Only the start of row 500 is written.
+void write_thin_chunks(const std::string& path) {
+  using hdf5::Handle;
+  const Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, *hdf5::unlocked_access()));
+  const Handle space(H5Screate_simple(2, hdf5::extents(19'200, {8192}).data(), nullptr));
+  const Handle creation(H5Pcreate(H5P_DATASET_CREATE));
+  H5Pset_chunk(*creation, 2, hdf5::extents(600, {256}).data());
+  const Handle set(H5Dcreate2(*file, "data", H5T_NATIVE_FLOAT, *space, H5P_DEFAULT, *creation, H5P_DEFAULT));
+  const hdf5::Selection start(*set, std::vector<Range>{{500, 501}, {0, 1}});
+  const float mark = 7;
+  EXPECT_GE(H5Dwrite(*set, H5T_NATIVE_FLOAT, *start.in_memory, *start.in_file, H5P_DEFAULT, &mark), 0);
+}
+
+TEST(Hdf5, AChunkOfManyBlocksIsDecompressedOnceOnAHost) {
+  const ScratchFolder folder;
+  write_thin_chunks(folder / "a.h5");
+  const auto in_memory = open({folder / "a.h5"});
+  EXPECT_EQ(values(*in_memory, 0, {500, 0, 599}).front(), 7);
+  EXPECT_EQ(in_memory->chunks_read(), 8192 / 256);
+  for (const ReaderOptions options : {kSinglePass, {.cache_bytes = 4 << 20}}) {
+    if (options.cache_bytes == 4 << 20 && !share_on_disk(*solitary_host_group(), 700 << 20)) {
+      GTEST_SKIP() << "the last case needs a disk with room at $TMPDIR";
+    }
+    const auto results = on_forked_host(2, [&](HostGroup& host, WorkerPlace) {
+      const auto data = open_dataset({{folder / "a.h5"}, {"data"}}, host, options);
+      const auto rows = values(*data, 0, {500, 0, 599});
+      return Numbers{data->chunks_read(), data->blocking().block_rows, std::lround(rows.front())};
+    });
+    EXPECT_EQ(results[0][0] + results[1][0], 8192 / 256);
+    EXPECT_THAT(results, ::testing::Each(ElementsAre(::testing::_, 300, 7)));
+  }
 }
 
 TEST(Hdf5, RefusesDatasetsThatCannotBeSamples) {
