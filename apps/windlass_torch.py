@@ -12,13 +12,20 @@ import functools
 import inspect
 import os
 import warnings
-from typing import TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import onnx
 import torch
+from onnxscript import FLOAT, opset20
 from torch import nn
+from torch.nn import functional
+from torch.utils import _python_dispatch, _pytree
 
 Example: TypeAlias = torch.Tensor | tuple[torch.Tensor, ...]
+Function: TypeAlias = Callable[..., object]
+Arguments: TypeAlias = tuple[Any, ...]
+Keywords: TypeAlias = dict[str, Any] | None
 BatchNorm = nn.modules.batchnorm._BatchNorm
 
 
@@ -35,10 +42,9 @@ def export(model: nn.Module, example: Example, path: str | os.PathLike[str], dyn
     inputs = tuple(x.cpu() for x in (example if isinstance(example, tuple) else (example,)))
     inputs = tuple(torch.cat([x, x]) if len(x) == 1 else x for x in inputs)  # a size of 1 would be baked in
     notes = _prepare(model)
-
-    results = model(*inputs)
-    outputs = _named(results)
+    outputs = _try_out(model, inputs)
     notes["trained"] = _trained(model, list(outputs.values()))
+    model.forward = _rewritten(model.forward)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Exporting a model while it is in training mode")
         program = torch.onnx.export(
@@ -47,6 +53,8 @@ def export(model: nn.Module, example: Example, path: str | os.PathLike[str], dyn
             input_names=list(inspect.signature(model.forward).bind(*inputs).arguments),
             output_names=list(outputs),
             dynamic_shapes=dynamic_shapes or tuple({0: torch.export.Dim.DYNAMIC} for _ in inputs),
+            custom_translation_table={torch.ops.aten.bernoulli.p: _bernoulli, torch.ops.aten.unbind.int: _unbind},
+            opset_version=opset20.version,
             dynamo=True,
             optimize=False,
             verbose=False,
@@ -85,21 +93,96 @@ def _prepare(model: nn.Module) -> dict[str, list[str]]:
                 raise ValueError(f"{name}: BatchNorm needs a momentum and running statistics")
             if not module.training:
                 notes["stored_statistics"].append(f"{prefix}running_mean")
-        elif getattr(module, "track_running_stats", False) or getattr(module, "max_norm", None):
+        elif getattr(module, "max_norm", None):
             raise ValueError(f"{name}: only BatchNorm may change its own state in forward")
         elif isinstance(module, nn.Embedding) and module.padding_idx is not None:
             notes["padding_rows"].append(f"{module.padding_idx} {prefix}weight")
-        elif isinstance(module, nn.Dropout1d | nn.Dropout2d | nn.Dropout3d):
-            module.forward = functools.partial(_drop_channels, module)
     for module in model.modules():
         if isinstance(module, BatchNorm):
             module.eval()
     return notes
 
 
-def _drop_channels(module: nn.Module, x: torch.Tensor) -> torch.Tensor:
-    ones = x.new_ones(x.shape[:2] + (1,) * (x.dim() - 2))
-    return x * nn.functional.dropout(ones, module.p, module.training)
+class _MeanMasks(_python_dispatch.TorchDispatchMode):  # type: ignore[misc]
+    """Gives every random mask its mean, as the file does outside training."""
+
+    def __torch_dispatch__(
+        self, function: Function, _: object, args: Arguments = (), kwargs: Keywords = None
+    ) -> object:
+        if function is torch.ops.aten.bernoulli_.float:
+            return args[0].fill_(args[1] if len(args) > 1 else 0.5)
+        return function(*args, **kwargs or {})
+
+
+def _try_out(model: nn.Module, inputs: tuple[torch.Tensor, ...]) -> dict[str, torch.Tensor]:
+    """The outputs. One graph serves for training and validation, so it must do in both what the model does."""
+    evaluated = copy.deepcopy(model).eval()
+    before = copy.deepcopy(model.state_dict())
+    with _MeanMasks():
+        outputs = _named(model(*inputs))
+    for name, values in model.state_dict().items():
+        if not torch.allclose(values, before[name], 0, 0, equal_nan=True):
+            raise ValueError(f"{name}: only BatchNorm may change its own state in forward")
+    for name, expected in _named(evaluated(*inputs)).items():
+        found, expected = outputs.get(name, expected).float().nan_to_num(), expected.float().nan_to_num()
+        if found.shape != expected.shape or (found - expected).norm() > 1e-3 * expected.norm():
+            raise ValueError(f"{name}: forward is random or differs in eval(), by more than BatchNorm and dropout")
+    return outputs
+
+
+class _Rewriting(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Replaces the calls that the exporter would lose, mistranslate or fail on."""
+
+    def __torch_function__(
+        self, function: Function, _: object, args: Arguments = (), kwargs: Keywords = None
+    ) -> object:
+        if not torch.is_grad_enabled():
+            args, kwargs = _pytree.tree_map_only(torch.Tensor, _detached, (args, kwargs))
+        name = getattr(function, "__name__", "")
+        if name == "pixel_unshuffle":
+            return _unshuffled(*args, **kwargs or {})
+        if name.startswith("adaptive_avg_pool"):
+            args = (args[0].contiguous(), *args[1:])  # or it restores the input's strides in a loop
+        if name.startswith("adaptive_max_pool") and not name.endswith("indices"):
+            axes = int(name[-2])
+            sizes = (args[1],) * axes if isinstance(args[1], int) else args[1]
+            windows = [
+                divmod(extent, size or extent) for extent, size in zip(args[0].shape[-axes:], sizes, strict=True)
+            ]
+            if not any(rest for _, rest in windows):
+                return getattr(functional, f"max_pool{axes}d")(args[0], [window for window, _ in windows])
+        return function(*args, **kwargs or {})
+
+
+def _unshuffled(input: torch.Tensor, downscale_factor: int) -> torch.Tensor:
+    """The exporter writes SpaceToDepth, which orders the channels otherwise."""
+    apart = input.unflatten(-1, (-1, downscale_factor)).unflatten(-3, (-1, downscale_factor))
+    return apart.movedim((-3, -1), (-4, -3)).flatten(-5, -3)
+
+
+def _detached(x: torch.Tensor) -> torch.Tensor:
+    return x.detach() if x.requires_grad else x
+
+
+def _rewritten(forward: Function) -> Function:
+    @functools.wraps(forward)
+    def wrapped(*args: object, **kwargs: object) -> object:
+        with _Rewriting():
+            return forward(*args, **kwargs)
+
+    return wrapped
+
+
+# The exporter matches these two to its operators by the names of their arguments.
+def _bernoulli(self: FLOAT, p: float) -> FLOAT:
+    """Stochastic depth and the dropout of channels draw such masks."""
+    means = opset20.Expand(opset20.Constant(value_float=p), opset20.Shape(self))
+    return opset20.Dropout(means, opset20.Constant(value_float=1 - p))[0]
+
+
+def _unbind(self: FLOAT, dim: int = 0) -> list[FLOAT]:
+    """The exporter's own fails on an axis of 1, such as a GRU's layers."""
+    return [opset20.Gather(self, opset20.Constant(value_int=i), axis=dim) for i in range(self.shape[dim])]
 
 
 def _named(results: object) -> dict[str, torch.Tensor]:
@@ -113,8 +196,19 @@ def _trained(model: nn.Module, outputs: list[torch.Tensor]) -> list[str]:
     """The parameters that get a gradient. PyTorch's optimizers leave the others alone, and do not even decay them."""
     model.zero_grad()
     if sums := [output.sum() for output in outputs if output.requires_grad]:
+        _require_plain_gradients(sums)
         torch.autograd.backward(sums)
     return [name for name, weights in model.named_parameters(remove_duplicate=False) if weights.grad is not None]
+
+
+def _require_plain_gradients(results: list[torch.Tensor]) -> None:
+    steps = {result.grad_fn for result in results}
+    seen = set()
+    while steps:
+        seen.add(step := steps.pop())
+        if isinstance(step, torch.autograd.function.BackwardCFunction):
+            raise ValueError(f"{step.name()}: ONNX has no form for a backward of your own; write it with detach()")
+        steps |= {before for before, _ in step.next_functions if before is not None and before not in seen}
 
 
 def _is_detach(node: onnx.NodeProto) -> bool:

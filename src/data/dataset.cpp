@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "base/fail.hpp"
+#include "data/arrays/array_syntax.hpp"
 #include "data/data_files.hpp"
 #include "data/field_names.hpp"
 #include "data/hdf5_file.hpp"
@@ -130,24 +131,37 @@ void check_data_size(const std::string& name, std::int64_t samples, const std::v
   if (samples < 0 || bytes > kMaxDatasetBytes) refuse("{}: is past the limit of 2^50 bytes for a data set", name);
 }
 
-std::vector<std::string> fields_to_read(const DataSource& source, const std::map<std::string, std::string>& fallbacks,
-                                        HostGroup& host) {
-  std::vector<std::string> names = source.fields;
-  if (fallbacks.empty()) return names;
-  const auto files = find_once(source.locations, host, {});
-  if (files.format != DataFormat::hdf5) return names;
-  const auto lock = hdf5::lock();
+DataFiles look_for(const std::vector<std::string>& locations, HostGroup& host) {
+  return find_once(locations, host, {.in_stretches = true});
+}
+
+void apply_fallbacks(DataSource& source, const std::map<std::string, std::string>& fallbacks, const std::string& file) {
+  ArrayOptions& options = source.images.arrays;
+  const auto names = [](const std::vector<std::string>& texts, auto parse, const std::string& name) {
+    return std::ranges::any_of(texts, [&](const std::string& text) { return parse(text).input == name; });
+  };
   const auto has = [&](const std::string& name) {
     try {
-      return !Hdf5File(files.paths.front(), {name}).fields().empty();
+      const auto lock = hdf5::lock();
+      return !Hdf5File(file, {name}, options.sample_per_file).fields().empty();
     } catch (const InputError&) {
       return false;  // opening the data will say why
     }
   };
-  for (std::string& name : names) {
-    if (fallbacks.contains(name) && !has(name) && has(fallbacks.at(name))) name = fallbacks.at(name);
+  for (std::string& name : source.fields) {
+    const auto fallback = fallbacks.find(name);
+    if (fallback == fallbacks.end() || names(options.bindings, arrays::parse_binding, name)) continue;
+    const std::string& other = fallback->second;
+    if (names(options.bindings, arrays::parse_binding, other)) {
+      name = other;
+    } else if (!has(name) && has(other)) {
+      if (names(options.normalizations, arrays::parse_normalization, name)) {
+        options.bindings.push_back(fmt::format("{}={}", name, other));
+      } else {
+        name = other;
+      }
+    }
   }
-  return names;
 }
 
 std::unique_ptr<Dataset> open_dataset(const DataSource& source, HostGroup& host, const ReaderOptions& options) {

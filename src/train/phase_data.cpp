@@ -1,14 +1,17 @@
 #include "train/phase_data.hpp"
 
+#include <fmt/ranges.h>
 #include <omp.h>
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "data/field_names.hpp"
 #include "data/images/image_dataset.hpp"
 #include "data/images/image_list.hpp"
+#include "formats/onnx/onnx_model.hpp"
 #include "storage/storage.hpp"
 
 namespace windlass {
@@ -29,8 +32,7 @@ ImageOptions with_steps_of(const NetSource& source, ImageOptions flags) {
   return flags;
 }
 
-std::vector<DataSource> sources_to_open(const std::vector<NetSource>& wanted, Phase phase, const DataOption& option,
-                                        HostGroup& host) {
+std::vector<DataSource> sources_to_open(const std::vector<NetSource>& wanted, Phase phase, const DataOption& option) {
   const bool overridden = !option.locations.empty();
   if (overridden && wanted.size() > 1) {
     refuse("{}: the net has several data layers, and {} can replace only one", wanted[1].place, option.flag);
@@ -48,19 +50,76 @@ std::vector<DataSource> sources_to_open(const std::vector<NetSource>& wanted, Ph
         .fields = source.fields,
         .images = with_steps_of(source, sources.empty() ? option.images : ImageOptions{.root = option.images.root}),
         .net = {{steps.crop, steps.crop}, steps.mean_image, steps.channels}});
-    opened.fields = fields_to_read(opened, source.fallbacks, host);
     if (!source.declared.empty()) opened.net.declared = source.declared.front().shape;
     if (phase == Phase::train) opened.augmentation = RandomKey{option.seed}.fork("images");
   }
   return sources;
 }
 
-PhaseData open(const std::vector<NetSource>& wanted, const std::vector<DataSource>& sources, const DataOption& option,
-               HostGroup& host) {
+/// Nothing unless the training data is known, and at hand.
+std::optional<bool> trained_on_pictures(const DataOption& option, HostGroup& host) {
+  if (option.training.empty() || std::ranges::any_of(option.training, storage::is_remote)) return std::nullopt;
+  try {
+    return look_for(option.training, host).format != DataFormat::hdf5;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+/// HDF5 is taken as it is stored. Pictures become what torchvision makes of them, unless options say otherwise.
+/// Returns the scale that the source's bytes are to get.
+float fit_to_onnx(DataSource& source, const NetSource& wanted, const onnx::ImageInput& input, Phase phase,
+                  const DataOption& option, HostGroup& host) {
+  const DataFiles files = look_for(source.locations, host);
+  const bool pictures = files.format != DataFormat::hdf5;
+  ImageOptions& images = source.images;
+  const bool scales = input.scale != 1 && images.scale.empty();
+  if (scales && phase == Phase::test && trained_on_pictures(option, host) == !pictures) {
+    refuse(
+        "{}: only one of this data and the training data is HDF5, which is taken as it is stored, while pictures "
+        "become "
+        "red, green and blue from 0 to 1. Give --scale, and --channels for pictures, so that both come out alike",
+        name_of(files.paths));
+  }
+  if (input.declared.size() == 3) source.net.declared = input.declared;
+  if (!pictures) {
+    apply_fallbacks(source, wanted.fallbacks, files.paths.front());
+    return 1;
+  }
+  const std::int64_t channels = input.declared.empty() ? 0 : input.declared.front();
+  const bool colour = channels == 3 || (channels != 1 && files.format == DataFormat::images);
+  if (!images.channels && colour) images.channels = input.as_caffe ? Channels::bgr : Channels::rgb;
+  if (channels == 1) source.net.channels = 1;
+  if (!images.mean.empty() && std::ranges::all_of(images.mean, [](float mean) { return mean > 0 && mean < 1; })) {
+    refuse(
+        "--mean {}: pixels count from 0 to 255 here. For torchvision's Normalize, give 255 x mean, and --scale 1 / "
+        "(255 x std)",
+        fmt::join(images.mean, ","));
+  }
+  return scales ? input.scale : 1;
+}
+
+/// A phase's sources, ready to open.
+struct Sources {
+  Sources(const Model& model, Phase phase, const DataOption& option, HostGroup& host);
+
+  std::vector<NetSource> wanted;
+  std::vector<DataSource> to_open;
+  float scale_of_bytes = 1;
+};
+
+PhaseData open(Sources sources, const DataOption& option, HostGroup& host) {
+  const auto& wanted = sources.wanted;
+  // Whether there are bytes to scale shows only once the data is open.
+  ImageOptions last_step;
+  if (sources.scale_of_bytes != 1) last_step.mean = std::exchange(sources.to_open.front().images.mean, {});
   ReaderOptions reader = option.reader;
   reader.threads = omp_get_max_threads();
   try {
-    return {open_dataset(sources, host, reader), wanted.front().batch};
+    auto data = open_dataset(sources.to_open, host, reader);
+    if (sources.scale_of_bytes != 1 && data->fields().front().type == ElementType::u8)
+      last_step.scale = {sources.scale_of_bytes};
+    return {images::normalize(std::move(data), last_step), wanted.front().batch};
   } catch (const InputError& error) {
     if (!option.locations.empty() || wanted.size() > 1) throw;
     refuse("{}: {} ({} replaces this source)", wanted.front().place, error.what(), option.flag);
@@ -94,6 +153,14 @@ void align_classes(DataSource& source, const Model& model, const DataOption& opt
   }
 }
 
+Sources::Sources(const Model& model, Phase phase, const DataOption& option, HostGroup& host)
+    : wanted(model.sources(phase)), to_open(sources_to_open(wanted, phase, option)) {
+  if (const auto input = onnx::image_input(model)) {
+    scale_of_bytes = fit_to_onnx(to_open.front(), wanted.front(), *input, phase, option, host);
+  }
+  if (phase == Phase::test) align_classes(to_open.front(), model, option);
+}
+
 }  // namespace
 
 std::string classes_of(const std::vector<std::string>& training) {
@@ -104,27 +171,23 @@ std::string classes_of(const std::vector<std::string>& training) {
 }
 
 PhaseData open_and_bind(Model& model, Phase phase, const DataOption& option, HostGroup& host) {
-  const auto wanted = model.sources(phase);
-  auto sources = sources_to_open(wanted, phase, option, host);
-  if (phase == Phase::test) align_classes(sources.front(), model, option);
-  PhaseData data = open(wanted, sources, option, host);
+  PhaseData data = open({model, phase, option, host}, option, host);
   model.bind(phase, data.samples->fields());
   return data;
 }
 
 PredictionData open_for_prediction(Model& model, const DataOption& option, HostGroup& host) {
-  const auto wanted = model.sources(Phase::test);
-  auto sources = sources_to_open(wanted, Phase::test, option, host);
-  align_classes(sources.front(), model, option);
+  Sources all(model, Phase::test, option, host);
+  std::vector<DataSource>& sources = all.to_open;
   std::size_t net_fields = 0;
   for (const DataSource& source : sources) net_fields += source.fields.size();
   if (auto& names = sources.back().fields; sources.size() == 1) {
     if (names.size() > 1 && names.back() == kLabel) names.pop_back();
     if (std::ranges::count(names, kLabel) == 0) sources.back().optional_label = kLabel;
   }
-  PredictionData data{open(wanted, sources, option, host), net_fields};
+  PredictionData data{open(all, option, host), net_fields};
   std::vector<Field> fields = data.samples->fields();
-  const std::vector<Field>& declared = wanted.back().declared;
+  const std::vector<Field>& declared = all.wanted.back().declared;
   fields.resize(net_fields, declared.empty() ? Field{std::string(kLabel)} : declared.back());
   model.bind(Phase::test, fields);
   return data;

@@ -25,9 +25,9 @@ TestOptions completed(TestOptions options) {
   if (options.net.empty() && options.solver.empty()) {
     options.solver = inputs->solver;
     options.net = onnx::is_onnx(inputs->net) ? find_weights(options.run, "model.onnx") : inputs->net;
-    if (options.objective.losses.empty()) options.objective.losses = inputs->losses;
-    if (options.objective.metrics.empty()) options.objective.metrics = inputs->metrics;
   }
+  if (options.objective.losses.empty()) options.objective.losses = inputs->losses;
+  if (options.objective.metrics.empty()) options.objective.metrics = inputs->metrics;
   if (options.data.empty()) options.data = inputs->val;
   const bool binds_anew = !options.images.arrays.bindings.empty();
   const auto given = image_flags(std::exchange(options.images, {}));

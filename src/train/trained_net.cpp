@@ -1,6 +1,7 @@
 #include "base/fail.hpp"
 #include "base/pages.hpp"
 #include "checkpoint/run_state.hpp"
+#include "formats/onnx/onnx_model.hpp"
 #include "train/evaluator.hpp"
 #include "train/net_predictor.hpp"
 #include "train/run_settings.hpp"
@@ -24,6 +25,9 @@ class TrainedNet final : public TrainedModel {
 
   Scores score() override {
     model_ = model_of(options_);
+    if (onnx::is_onnx(model_->file_name()) && options_.objective.losses.empty() && options_.objective.metrics.empty()) {
+      refuse("give --loss or --metric, to say what to score");
+    }
     const PhaseData data = open_and_bind(*model_, Phase::test, data_option(), cluster_.host_peers());
     const std::int64_t batch = prepare(data);
     Evaluator evaluator(*model_, data, *machine_.device.backend, batch, cluster_.peers());
@@ -32,8 +36,8 @@ class TrainedNet final : public TrainedModel {
   }
 
   std::unique_ptr<Predictor> predictor(const std::vector<std::string>& features) override {
-    options_.objective = {};  // so that no target is needed
-    model_ = model_of(options_);
+    const std::string net = choose_solver(options_).model.test.path;
+    model_ = onnx::is_onnx(net) ? onnx::load_for_prediction(net, options_.objective, features) : model_of(options_);
     PredictionData data = open_for_prediction(*model_, data_option(), cluster_.host_peers());
     const std::int64_t batch = prepare(data);
     const Group& workers = cluster_.peers();
@@ -44,7 +48,12 @@ class TrainedNet final : public TrainedModel {
   }
 
  private:
-  DataOption data_option() const { return {"--data", options_.data, {}, options_.images}; }
+  DataOption data_option() const {
+    DataOption option{"--data", options_.data, {}, options_.images};
+    if (const auto inputs = options_.run.empty() ? std::nullopt : read_run_inputs(options_.run))
+      option.training = inputs->data;
+    return option;
+  }
 
   /// Loads the weights, and returns the batch.
   std::int64_t prepare(const PhaseData& data) {
@@ -65,6 +74,7 @@ class TrainedNet final : public TrainedModel {
 
   /// A run that goes on may remove the checkpoint that is being read, but only once it has a newer one.
   void load_weights() const {
+    if (options_.weights.empty()) return model_->load_own_weights(arenas_);
     const auto newest = [&] { return read_run_state(options_.weights.back()).checkpoint_step; };
     for (int attempt = 1;; ++attempt) {
       const auto step = newest();

@@ -150,6 +150,33 @@ class Stateful(nn.Module):
         return self.head(self.drop(self.second(x) * x.detach()))
 
 
+class Idioms(nn.Module):
+    """What people write in `forward` besides layers."""
+
+    def __init__(self):
+        super().__init__()
+        self.embedding = nn.Embedding(12, 8)
+        self.attention = nn.MultiheadAttention(8, 2, batch_first=True)
+        self.offsets = nn.Parameter(torch.randn(11))
+        self.gates = nn.Linear(8, 16)
+        self.head = nn.Linear(8, 3)
+
+    def forward(self, tokens, padding):
+        x = self.embedding(tokens)
+        x = x + self.attention(x, x, x, key_padding_mask=padding, need_weights=False)[0]
+        a, b = self.gates(x).chunk(2, -1)
+        distances = torch.arange(6)[:, None] - torch.arange(6) + 5
+        shares = (torch.einsum("bic,bjc->bij", a, b) + self.offsets[distances]).softmax(-1)
+        x = torch.einsum("...ij,...jc->...ic", shares, x).cumsum(1)
+        x[:, 0] = a[:, 1]
+        x[..., 2:4] = b[..., :2]
+        with torch.no_grad():
+            size = x.abs().mean(2, keepdim=True)
+        x = x / (size + x.std(2, keepdim=True))
+        last = x[torch.arange(x.shape[0]), (~padding).sum(1) - 1]
+        return self.head(last + x.topk(2, 1).values.mean(1) + functional.adaptive_max_pool1d(x.mT, 1)[..., 0])
+
+
 class DiceAndCrossEntropy(nn.Module):
     def __init__(self, net):
         super().__init__()

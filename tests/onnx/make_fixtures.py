@@ -23,6 +23,7 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1] / "apps"))
 import windlass_torch  # noqa: E402
 
+NAMES = ("resnet", "mobilenet", "unet", "volume", "transformer", "stateful", "idioms", "dice", "masked")
 SAMPLES, BATCH, STEPS = 20, 8, 10
 
 
@@ -117,6 +118,11 @@ def stateful():
     )
 
 
+def idioms():
+    data = {"tokens": whole(12, 6), "padding": torch.arange(6) > whole(6, 1), "label": whole(3)}
+    return Case(families.Idioms(), data, functional.cross_entropy, "--loss cross-entropy --lr 0.05")
+
+
 def dice():
     net = nn.Sequential(nn.Conv2d(2, 6, 3, padding=2, dilation=2), nn.PReLU(6), nn.Conv2d(6, 3, 1))
     data = {"image": normal(2, 6, 6), "label": whole(3, 6, 6)}
@@ -185,7 +191,7 @@ def export_plainly(case, rows, path, **options):
 def main():
     folder = HERE / "fixtures"
     folder.mkdir(exist_ok=True)
-    for name in sys.argv[1:] or ("resnet", "mobilenet", "unet", "volume", "transformer", "stateful", "dice", "masked"):
+    for name in sys.argv[1:] or NAMES:
         torch.manual_seed(1)
         case = globals()[name]()
         write(case, folder / name)

@@ -100,7 +100,7 @@ TEST(OnnxNodes, EachCasePassesOrIsRefused) {
   }
   fmt::print("refused:\n  {}\n{} passed, {} refused, {} differ\n", fmt::join(refused, "\n  "), passed, refused.size(),
              different.size());
-  EXPECT_GE(passed, 1000);
+  EXPECT_GE(passed, 1050);
   // The first two align the corners of a fractional size, where we follow PyTorch; the others expect NumPy's masks.
   EXPECT_THAT(different, ::testing::IsSubsetOf({"resize_downsample_scales_cubic_align_corners",
                                                 "resize_downsample_scales_linear_align_corners", "training_dropout",

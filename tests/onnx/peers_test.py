@@ -39,6 +39,44 @@ except ValueError:
 """
 
 
+AWKWARD = """
+import h5py, onnx, torch, torchvision, windlass_torch
+from torch import nn
+from torchvision.models.convnext import CNBlockConfig
+
+class Reversed(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: x.clone())
+    backward = staticmethod(lambda context, dy: -dy)
+
+class Then(nn.Linear):
+    def __init__(self, step):
+        super().__init__(3, 3)
+        self.step = step
+
+    def forward(self, x):
+        return self.step(self, super().forward(x))
+
+for model, cause in (
+    (Then(lambda self, x: Reversed.apply(x)), "a backward of your own"),
+    (Then(lambda self, x: x if self.training else x.sigmoid()), "differs in eval()"),
+    (nn.utils.spectral_norm(nn.Linear(3, 3)), "its own state"),
+):
+    try:
+        windlass_torch.export(model, torch.randn(2, 3), "refused.onnx")
+        raise SystemExit(f"exported despite {cause}")
+    except ValueError as error:
+        assert cause in str(error), error
+
+model = torchvision.models.ConvNeXt([CNBlockConfig(8, None, 2)], 0.25, layer_scale=1, num_classes=3)
+model = nn.Sequential(nn.PixelUnshuffle(2), nn.Conv2d(12, 3, 1), model)
+images = torch.randn(5, 3, 16, 16)
+windlass_torch.export(model, images, "model.onnx")
+assert [node.op_type for node in onnx.load("model.onnx").graph.node].count("Dropout") == 1, "for stochastic depth"
+with h5py.File("data.h5", "w") as file:
+    file["data"], file["output"] = images, model.eval()(images).detach()
+"""
+
+
 def needs(*peers):
     missing = [name for name in peers if not (PEERS / name / ".complete").exists()]
     return unittest.skipIf(missing, f"run bench/install for {' and '.join(missing)}")
@@ -71,6 +109,15 @@ class RoundTrip(InScratchFolder):
         self.run_here("windlass", "predict", "runs/a", "--out", "windlass.h5")
         self.run_here("windlass", "export", "runs/a", "--out", "copy.onnx")
         self.expect_from_runtime("copy.onnx", "val.h5", "pytorch.h5", "windlass.h5")
+
+
+@needs("export", "ort")
+class Export(InScratchFolder):
+    def test_it_keeps_stochastic_depth_and_refuses_what_it_cannot_keep(self):
+        shutil.copy(ROOT / "apps/windlass_torch.py", self.folder)
+        self.run_here(PEERS / "export/bin/python", "-c", AWKWARD)
+        self.run_here("windlass", "predict", "--net", "model.onnx", "--data", "data.h5", "--out", "windlass.h5")
+        self.expect_from_runtime("model.onnx", "data.h5", "data.h5", "windlass.h5")
 
 
 @needs("ort")

@@ -55,8 +55,9 @@ class Onnx : public Program {
     EXPECT_NEAR(summary(run)["validation"]["loss"].get<double>() / std::stod(notes.at("loss")), 1, tolerance);
   }
 
+  // BatchNorm cancels one bias, whose gradient is then rounding alone. The usual epsilon would let Adam follow that.
   const std::string dropout_ =
-      "train --net dropout.onnx --data stateful.h5 --loss mse --optimizer adamw --lr 0.01 "
+      "train --net dropout.onnx --data stateful.h5 --loss mse --optimizer adamw --epsilon 1e-3 --lr 0.01 "
       "--schedule cosine --warmup 2 --iters 10 --global-batch 7 ";
 };
 
@@ -74,7 +75,7 @@ TEST_P(OnnxFamily, AgreesWithPyTorchOnTheSimulatedGpu) {
 
 INSTANTIATE_TEST_SUITE_P(, OnnxFamily,
                          ::testing::Values("resnet", "mobilenet", "unet", "volume", "transformer", "stateful", "dice",
-                                           "masked"),
+                                           "masked", "idioms"),
                          [](const auto& each) { return each.param; });
 
 TEST_F(Onnx, ServersApplyTheSameRules) { expect_as_in_pytorch("transformer", 3, " --servers 1"); }
@@ -104,6 +105,23 @@ TEST_F(Onnx, ARunContinuesFromACheckpointBitForBit) {
   EXPECT_TRUE(contents("cut/model.onnx") == contents("whole/model.onnx"));
 }
 
+TEST_F(Onnx, ARunStartsFromTheWeightsOfAnother) {
+  const std::string train = "train --net volume.onnx --data volume.h5 --loss mse --batch 20 --momentum 0 --lr 0.1 ";
+  succeed(1, train + "--iters 4 --out whole");
+  succeed(1, train + "--iters 2 --out first");
+  succeed(1, train + "--iters 2 --weights first --out second");
+  EXPECT_LT(apart("second/model.onnx", "whole/model.onnx", "volume.onnx"), kTolerance);
+  expect_failure(windlass(1, train + "--weights dice.onnx"), 2, "has none of the weights of volume.onnx");
+}
+
+TEST_F(Onnx, AFeatureNeedsOnlyItsOwnInputs) {
+  succeed(1, "train --net masked.onnx --data masked.h5 --loss output:loss --iters 1 --out run");
+  const std::string predict = "predict run --data masked.h5 --bind target=absent --out p.csv";
+  expect_failure(windlass(1, predict), 2, "no dataset 'absent'");
+  expect_failure(windlass(1, predict + " --features cost"), 2, "the outputs are loss, mae");
+  EXPECT_THAT(succeed(1, predict + " --features conv2d"), HasSubstr("conv2d 2x5x5"));
+}
+
 TEST_F(Onnx, AnOrdinaryExportIsRefusedUnlessTakenAsItIs) {
   const std::string train =
       "train --net resnet.plain1.onnx --data resnet.h5 --loss cross-entropy --lr 1e-6 --iters 2 --out run";
@@ -124,6 +142,7 @@ TEST_F(Onnx, MistakesAreNamed) {
   expect_failure(windlass(1, train + "resnet.h5 --loss mse"), 2, "takes samples of shape 6");
   expect_failure(windlass(1, train + "transformer.h5 --loss mse --schedule step:0:2"), 2, "--schedule step:0:2");
   expect_failure(windlass(1, "train --net dice.onnx --data dice.h5 --loss mse"), 2, "say which output");
+  expect_failure(windlass(1, "test --net dice.onnx --data dice.h5"), 2, "give --loss or --metric");
   expect_failure(windlass(1, "train --net conv.prototxt --loss mse"), 2, "has losses of its own");
 }
 

@@ -75,6 +75,12 @@ float Call::real(const std::string& attribute, float absent) const {
   return found == nullptr ? absent : found->array.floats.front();
 }
 
+const std::string& Call::text(const std::string& attribute) const {
+  const Attribute* found = find_attribute(node, attribute, Attribute::Form::text);
+  if (found == nullptr) refuse("the attribute '{}' is missing", attribute);
+  return found->text;
+}
+
 std::string_view Call::choice(const std::string& attribute, std::initializer_list<std::string_view> choices) const {
   const Attribute* found = find_attribute(node, attribute, Attribute::Form::text);
   const auto* chosen = found == nullptr ? choices.begin() : std::ranges::find(choices, found->text);
@@ -109,8 +115,8 @@ std::vector<int> axes_from(int first, int rank) {
 }
 
 const Operator* find_operator(std::string_view type) {
-  for (const auto family :
-       {elementwise_operators(), shape_operators(), window_operators(), layer_operators(), reducing_operators()}) {
+  for (const auto family : {elementwise_operators(), shape_operators(), indexing_operators(), window_operators(),
+                            layer_operators(), reducing_operators()}) {
     const auto found = std::ranges::find(family, type, &Operator::type);
     if (found != family.end()) return &*found;
   }

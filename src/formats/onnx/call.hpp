@@ -43,6 +43,8 @@ class Call {
   Shape integers(const std::string& attribute, const Shape& absent = {}) const;
   float real(const std::string& attribute, float absent) const;
 
+  const std::string& text(const std::string& attribute) const;
+
   /// One of `choices`, by default the first.
   std::string_view choice(const std::string& attribute, std::initializer_list<std::string_view> choices) const;
 
@@ -71,9 +73,12 @@ struct Operator {
 
 std::span<const Operator> elementwise_operators();
 std::span<const Operator> shape_operators();
+std::span<const Operator> indexing_operators();
 std::span<const Operator> window_operators();
 std::span<const Operator> layer_operators();
 std::span<const Operator> reducing_operators();
+
+Values einsum(Builder& b, const Call& in);
 
 /// Null if it is not supported.
 const Operator* find_operator(std::string_view type);

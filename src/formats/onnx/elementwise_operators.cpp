@@ -33,6 +33,24 @@ Value truncated(Builder& b, const Value& x) {
   return b.detach(b.multiply(b.unary({floor}, b.unary({abs}, x)), sign(b, x)));
 }
 
+/// Halves go to the even neighbour.
+Value rounded(Builder& b, const Value& x) {
+  const Value below = b.unary({floor}, x);
+  const Value rest = b.subtract(x, below);
+  const Value odd = b.subtract(below, b.scale(b.unary({floor}, b.scale(below, 0.5)), 2));
+  return b.add(below, b.add(b.greater(rest, number(0.5)), b.multiply(b.equal(rest, number(0.5)), b.detach(odd))));
+}
+
+Value is_infinite(Builder& b, const Call& in) {
+  const auto detects = [&](const char* side, double infinity) { return number(in.flag(side, true) ? infinity : NAN); };
+  return b.add(b.equal(in[0], detects("detect_positive", INFINITY)),
+               b.equal(in[0], detects("detect_negative", -INFINITY)));
+}
+
+Value hyperbolic_cosine(Builder& b, const Value& x) {
+  return b.scale(b.add(b.unary({exp}, x), b.unary({exp}, negated(b, x))), 0.5);
+}
+
 Value cast(Builder& b, const Value& x, Kind kind) {
   if (kind == x.kind) return x;
   if (kind == Kind::boolean) return b.is_zero(b.is_zero(x));
@@ -98,6 +116,7 @@ constexpr std::array kOperators{
              WINDLASS_RULE(b.scale(b.unary({elu, 1}, b.scale(in[0], 1 / in.real("alpha", 1))), in.real("alpha", 1)))},
     Operator{"Clip", clamp, 0b110},
     Operator{"Cos", unary<cos>},
+    Operator{"Cosh", WINDLASS_RULE(hyperbolic_cosine(b, in[0]))},
     Operator{"Div", divide},
     Operator{"Elu", WINDLASS_RULE(exponential_unit(b, in[0], in.real("alpha", 1)))},
     Operator{"Equal", WINDLASS_RULE(b.equal(in[0], in[1]))},
@@ -112,6 +131,7 @@ constexpr std::array kOperators{
                                                                       number(in.real("beta", 0.5F)))))},
     Operator{"HardSwish", unary<hard_swish>},
     Operator{"Identity", identity},
+    Operator{"IsInf", WINDLASS_RULE(is_infinite(b, in))},
     Operator{"IsNaN", WINDLASS_RULE(b.is_zero(b.equal(in[0], in[0])))},
     Operator{"LeakyRelu", WINDLASS_RULE(b.unary({relu, in.real("alpha", 0.01F)}, in[0]))},
     Operator{"Less", WINDLASS_RULE(b.greater(in[1], in[0]))},
@@ -130,17 +150,20 @@ constexpr std::array kOperators{
     Operator{"Pow", raise, 0b10},
     Operator{"Reciprocal", WINDLASS_RULE(b.divide(number(1), in[0]))},
     Operator{"Relu", unary<relu>},
+    Operator{"Round", WINDLASS_RULE(rounded(b, in[0]))},
     Operator{"Selu", WINDLASS_RULE(b.scale(exponential_unit(b, in[0], in.real("alpha", 1.6732632F)),
                                            in.real("gamma", 1.050701F)))},
     Operator{"Sigmoid", unary<sigmoid>},
     Operator{"Sign", WINDLASS_RULE(sign(b, in[0]))},
     Operator{"Sin", unary<sin>},
+    Operator{"Sinh", WINDLASS_RULE(b.multiply(b.unary({tanh}, in[0]), hyperbolic_cosine(b, in[0])))},
     Operator{"Softplus", unary<softplus>},
     Operator{"Softsign", WINDLASS_RULE(b.divide(in[0], b.add(b.unary({abs}, in[0]), number(1))))},
     Operator{"Sqrt", unary<sqrt>},
     Operator{"Sub", WINDLASS_RULE(b.subtract(in[0], in[1]))},
     Operator{"Sum", combined<plus>},
     Operator{"Swish", WINDLASS_RULE(b.multiply(in[0], b.unary({sigmoid}, b.scale(in[0], in.real("alpha", 1)))))},
+    Operator{"Tan", WINDLASS_RULE(b.divide(b.unary({sin}, in[0]), b.unary({cos}, in[0])))},
     Operator{"Tanh", unary<tanh>},
     Operator{"Where", WINDLASS_RULE(b.where(in[0], in[1], in[2]))},
     Operator{"Xor", WINDLASS_RULE(b.is_zero(b.equal(in[0], in[1])))},

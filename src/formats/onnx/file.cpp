@@ -96,7 +96,8 @@ class TensorReader {
     if (name.empty() || name.is_absolute() || *name.begin() == "..") {
       refuse("its data is in '{}', which is outside the model's folder", entries["location"]);
     }
-    if (!files_.contains(name)) files_.try_emplace(name, storage::fetch(storage::join(folder_, name.string())));
+    if (!files_.contains(name))
+      files_.try_emplace(name, storage::fetch(storage::join(folder_.empty() ? "." : folder_, name.string())));
 
     const std::string_view bytes = files_.at(name).bytes();
     const auto number = [&](const std::string& key, std::size_t absent, std::size_t most) {

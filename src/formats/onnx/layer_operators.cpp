@@ -116,6 +116,7 @@ Values dropout(Builder& b, const Call& in) {
 constexpr std::array kOperators{
     Operator{"BatchNormalization", batch_norm, 0b11000},
     Operator{"Dropout", dropout, 0b110},
+    Operator{"Einsum", einsum},
     Operator{"Gemm", gemm},
     Operator{"GroupNormalization", group_norm},
     Operator{"InstanceNormalization", instance_norm},

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/fail.hpp"
 
@@ -23,6 +24,7 @@ class Lowering {
 
   const Value& value_of(const std::string& name) {
     if (const auto found = values_.find(name); found != values_.end()) return found->second;
+    if (sequences_.contains(name)) refuse("'{}' is a sequence, which only SequenceAt can read", name);
     const auto found = context_.file.initializers.find(name);
     if (found == context_.file.initializers.end()) refuse("nothing before it gives the value '{}'", name);
     const Array& array = found->second;
@@ -35,10 +37,16 @@ class Lowering {
 
   void run(const NodeSpec& node, const std::set<std::string>& needed) {
     std::vector<std::optional<Value>> inputs;
-    for (const std::string& name : node.inputs)
+    if (node.type == "SequenceAt") inputs.emplace_back(item_for(node));
+    for (const std::string& name : std::span(node.inputs).subspan(inputs.size())) {
       inputs.push_back(name.empty() ? std::optional<Value>() : value_of(name));
+    }
     builder_.name = node.name;
     const Values outputs = find_operator(node.type)->lower(builder_, Call(context_, node, std::move(inputs)));
+    if (node.type == "SplitToSequence") {
+      sequences_[node.outputs.front()] = outputs;
+      return;
+    }
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (!needed.contains(node.outputs[i])) continue;
       if (i >= outputs.size()) refuse("its output {} is not supported", i);
@@ -47,9 +55,19 @@ class Lowering {
   }
 
  private:
+  Value item_for(const NodeSpec& node) {
+    const auto found = node.inputs.size() == 2 ? sequences_.find(node.inputs[0]) : sequences_.end();
+    if (found == sequences_.end()) refuse("it needs a sequence from SplitToSequence, and a position");
+    const double position = Call(context_, node, {std::nullopt, value_of(node.inputs[1])}).number(1, 0);
+    const auto count = static_cast<double>(found->second.size());
+    if (!(position >= -count && position < count)) refuse("there is no item {} among {}", position, count);
+    return found->second.at(static_cast<std::size_t>(std::floor(position) + (position < 0 ? count : 0)));
+  }
+
   Builder& builder_;
   const Context& context_;
   std::map<std::string, Value> values_;
+  std::map<std::string, Values> sequences_;
 };
 
 }  // namespace

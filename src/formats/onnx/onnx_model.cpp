@@ -30,11 +30,17 @@ Shape fit_to(const Port& input, const Field& field) {
   Shape found = field.shape;
   std::erase(declared, 1);
   std::erase(found, 1);
-  if (declared != found) {
+  // A free axis stays free to be a lone channel.
+  if (declared.size() == found.size() + 1 && wanted.front() == kFreeExtent) found.insert(found.begin(), 1);
+  if (!std::ranges::equal(declared, found, fits)) {
     refuse(
         "the input '{}' takes samples of shape {} after its batch axis, but '{}' has samples of {}. To free an axis, "
         "export with dynamic_shapes",
         input.name, to_string(wanted), field.name, to_string(field.shape));
+  }
+  auto next = found.begin();
+  for (std::int64_t& extent : wanted) {
+    if (extent != 1) extent = *next++;
   }
   return wanted;
 }
@@ -54,13 +60,30 @@ void note_indices(Net& net) {
 
 class OnnxModel final : public Model {
  public:
-  OnnxModel(std::string path, Objective objective, std::uint64_t seed)
-      : path_(std::move(path)), file_(read_file(path_)), objective_(std::move(objective)), key_{seed} {
+  /// With `features`, it only predicts.
+  OnnxModel(std::string path, Objective objective, std::uint64_t seed,
+            const std::vector<std::string>* features = nullptr)
+      : path_(std::move(path)),
+        shared_file_(std::make_shared<const File>(read_file(path_))),
+        file_(*shared_file_),
+        objective_(std::move(objective)),
+        key_{seed} {
     naming_the_file([&] {
       require_support(file_);
       choose_outputs();
+      if (features != nullptr) choose_features(*features);
       choose_inputs();
     });
+  }
+
+  ImageInput image_input() const {
+    const Port& input = inputs_.front();
+    ImageInput images{.as_caffe = file_.producer == kOwnProducer};
+    if (!images.as_caffe && input.kind == Kind::real) images.scale = 1.0F / 255;
+    if (!input.shape || input.shape->size() != 4) return images;
+    images.declared.assign(input.shape->begin() + 1, input.shape->end());
+    if (std::ranges::count(images.declared, kFreeExtent) > 0) images.declared.resize(1);
+    return images;
   }
 
   std::string name() const override { return file_.name; }
@@ -77,7 +100,7 @@ class OnnxModel final : public Model {
     };
     fall_back(source.fields.front(), "data");
     const std::size_t targets = source.fields.size() - inputs_.size();
-    if (targets == 1 || (targets == 0 && inputs_.size() == 2 && !losses_.empty()))
+    if (targets == 1 || (targets == 0 && inputs_.size() == 2 && computes_its_loss_))
       fall_back(source.fields.back(), "label");
 
     for (const Port& input : inputs_) {
@@ -130,8 +153,11 @@ class OnnxModel final : public Model {
             {"the graph", fmt::format("checksum {:016x}", RandomKey{}.fork(*file_.skeleton).bits)}};
   }
 
-  std::unique_ptr<Model> with_test_net(const NetSpec& /*net*/) const override {
-    refuse("{}: an ONNX model has one net, and the solver has several for testing", path_);
+  std::unique_ptr<Model> with_test_net(const NetSpec& net) const override {
+    if (net.path != path_) refuse("{}: an ONNX model is its own test net, so {} cannot be", path_, net.path);
+    auto copy = std::make_unique<OnnxModel>(*this);
+    copy->fields_.erase(Phase::test);
+    return copy;
   }
 
   void load_own_weights(const Arenas& arenas) const override { load_from(file_, path_, arenas); }
@@ -175,6 +201,7 @@ class OnnxModel final : public Model {
   void choose_outputs() {
     for (const std::string& text : objective_.losses) {
       outputs_.push_back(losses_.emplace_back(parse_loss(text, file_)).output);
+      computes_its_loss_ = computes_its_loss_ || !losses_.back().has_target();
       if (std::ranges::count(outputs_, outputs_.back()) > 1) refuse("--loss {}: that output has a loss already", text);
     }
     roles_ = find_roles(file_, losses_.empty() ? names_of(file_.outputs) : outputs_);
@@ -184,6 +211,20 @@ class OnnxModel final : public Model {
       if (std::ranges::none_of(losses_, is_its_loss)) outputs_.push_back(name);
     }
     if (outputs_.empty()) outputs_ = names_of(file_.outputs);
+  }
+
+  void choose_features(const std::vector<std::string>& features) {
+    losses_.clear();
+    objective_ = {};
+    const auto all = names_of(file_.outputs);
+    const auto computed = needed_for(file_, all);
+    outputs_.clear();
+    for (const std::string& name : features) {
+      if (name == "label") continue;  // the data's own is always written
+      if (!computed.contains(name)) require_output(name, file_, "--features " + name);
+      outputs_.push_back(name);
+    }
+    if (outputs_.empty()) outputs_ = all;
   }
 
   void choose_inputs() {
@@ -274,10 +315,12 @@ class OnnxModel final : public Model {
   }
 
   std::string path_;
-  File file_;
+  std::shared_ptr<const File> shared_file_;  // with the copies that validate
+  const File& file_;
   Objective objective_;
   RandomKey key_;
   std::vector<Loss> losses_;
+  bool computes_its_loss_ = false;
   std::vector<std::string> outputs_;
   std::vector<Port> inputs_;  // those that the outputs need
   std::int64_t baked_batch_ = kFreeExtent;
@@ -295,6 +338,16 @@ bool is_onnx(const std::string& path) {
 
 std::unique_ptr<Model> load_model(const std::string& path, const Objective& objective, std::uint64_t seed) {
   return std::make_unique<OnnxModel>(path, objective, seed);
+}
+
+std::unique_ptr<Model> load_for_prediction(const std::string& path, const Objective& trained,
+                                           const std::vector<std::string>& features) {
+  return std::make_unique<OnnxModel>(path, trained, 0, &features);
+}
+
+std::optional<ImageInput> image_input(const Model& model) {
+  const auto* own = dynamic_cast<const OnnxModel*>(&model);
+  return own == nullptr ? std::nullopt : std::optional(own->image_input());
 }
 
 }  // namespace windlass::onnx

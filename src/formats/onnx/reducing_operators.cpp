@@ -1,4 +1,4 @@
-// The operators that sum or compare along axes, losses among them.
+// The operators that sum, multiply or compare along axes, losses among them.
 
 #include <algorithm>
 #include <array>
@@ -29,6 +29,19 @@ Value length(Builder& b, const Value& x, const Axes& axes) {
   return b.unary({UnaryFunction::sqrt}, b.binary(op::BinaryFunction::masked, total, b.detach(total)));
 }
 
+/// By halves, so that a factor of 0 has a gradient like any other.
+Value product(Builder& b, const Value& x, const Axes& axes) {
+  Value y = x;
+  for (const int axis : axes) {
+    for (std::int64_t extent = y.shape[axis]; extent > 1; extent = y.shape[axis]) {
+      const std::int64_t half = extent / 2;
+      const Value pairs = b.multiply(b.slice(y, axis, 0, half), b.slice(y, axis, half, 2 * half));
+      y = b.concat({pairs, b.slice(y, axis, 2 * half, extent)}, axis);
+    }
+  }
+  return y;
+}
+
 Value without(Builder& b, const Value& x, const Axes& axes) {
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -51,19 +64,21 @@ Values pool_globally(Builder& b, const Call& in) {
   return {kReduce(b, in[0], axes_from(2, in[0].rank()))};
 }
 
-Values place_of_extreme(Builder& b, const Call& in) {
-  const int axis = in.axis(0);
+/// Each pass adds the sums so far to those twice as far on as in the pass before.
+Values running_sum(Builder& b, const Call& in) {
+  if (in[1].count() != 1) refuse("it needs one axis");
+  const int axis = axis_within(in.whole_numbers(1).front(), in[0].rank());
   const std::int64_t extent = in[0].shape[axis];
-  const auto last_top = [&](const Value& x) {
-    return b.emit(op::TopK{axis, 1}, {in.node.type == "ArgMax" ? x : b.scale(x, -1)}, 1).as(Kind::integer);
-  };
   check_resampled_extent(extent);
-  Shape reversed(extent);
-  std::iota(reversed.rbegin(), reversed.rend(), 0);
-  const Value last = Builder::scalar(static_cast<double>(extent - 1), Kind::integer);
-  const Value y =
-      in.flag("select_last_index") ? last_top(in[0]) : b.subtract(last, last_top(b.pick(in[0], axis, reversed)));
-  return {in.flag("keepdims", true) ? y : without(b, y, {axis})};
+  const auto moved_on = [&](const Value& x, std::int64_t steps) {
+    Shape places(extent);
+    std::iota(places.begin(), places.end(), in.flag("reverse") ? steps : -steps);
+    std::ranges::replace_if(places, [&](std::int64_t place) { return place >= extent; }, -1);
+    return b.pick(x, axis, places);
+  };
+  Value sums = in.flag("exclusive") ? moved_on(in[0], 1) : in[0];
+  for (std::int64_t steps = 1; steps < extent; steps *= 2) sums = b.add(sums, moved_on(sums, steps));
+  return {sums};
 }
 
 Value log_softmax(Builder& b, const Value& x, int axis) {
@@ -95,8 +110,7 @@ Values likelihood_loss(Builder& b, const Call& in) {
 }
 
 constexpr std::array kOperators{
-    Operator{"ArgMax", place_of_extreme},
-    Operator{"ArgMin", place_of_extreme},
+    Operator{"CumSum", running_sum, 0b10},
     Operator{"GlobalAveragePool", pool_globally<mean>},
     Operator{"GlobalMaxPool", pool_globally<maximum>},
     Operator{"LogSoftmax", [](Builder& b, const Call& in) { return Values{log_softmax(b, in[0], in.axis(-1))}; }},
@@ -108,6 +122,7 @@ constexpr std::array kOperators{
     Operator{"ReduceMax", reduce<maximum>},
     Operator{"ReduceMean", reduce<mean>},
     Operator{"ReduceMin", reduce<minimum>},
+    Operator{"ReduceProd", reduce<product>},
     Operator{"ReduceSum", reduce<sum>},
     Operator{"ReduceSumSquare", reduce<squares>},
     Operator{"SoftmaxCrossEntropyLoss", likelihood_loss, 0b110},

@@ -15,6 +15,9 @@ namespace windlass::onnx {
 /// The note that lists the weights to train, a name on each line. A file without it was not made for training.
 inline constexpr const char* kTrainedNote = "windlass.trained";
 
+/// The producer of the files that `windlass export` makes of Caffe nets.
+inline constexpr const char* kOwnProducer = "windlass";
+
 /// What training must know of a file beyond its arithmetic.
 struct Roles {
   /// In forward order. An initializer that is not here is a constant, and may be folded.

@@ -122,18 +122,47 @@ Values tile(Builder& b, const Call& in) {
   return {x};
 }
 
+/// The last parts may be shorter than asked.
+Values parts_of(Builder& b, const Value& x, int axis, const Shape& sizes) {
+  Values parts;
+  std::int64_t begin = 0;
+  for (const std::int64_t length : sizes) {
+    const std::int64_t end = std::min(begin + length, x.shape[axis]);
+    parts.push_back(b.slice(x, axis, std::exchange(begin, end), end));
+  }
+  return parts;
+}
+
+Shape listed_sizes(const Call& in, std::int64_t extent) {
+  Shape sizes = in.whole_numbers(1);
+  std::int64_t left = extent;
+  for (const std::int64_t length : sizes) {
+    if (length < 0 || length > left) refuse("the parts do not make up {}", extent);
+    left -= length;
+  }
+  return sizes;
+}
+
 Values split(Builder& b, const Call& in) {
   const int axis = in.axis(0);
   const std::int64_t extent = in[0].shape[axis];
   const auto count = std::ssize(in.node.outputs);
-  const Shape sizes = in.has(1) ? in.whole_numbers(1) : Shape(count, ceil_div(extent, count));
-  Values parts;
-  std::int64_t begin = 0;
-  for (const std::int64_t length : sizes) {
-    if (length < 0 || (in.has(1) && begin + length > extent)) refuse("the parts do not make up {}", extent);
-    const std::int64_t end = std::min(begin + length, extent);
-    parts.push_back(b.slice(in[0], axis, std::exchange(begin, end), end));
-  }
+  return parts_of(b, in[0], axis, in.has(1) ? listed_sizes(in, extent) : Shape(count, ceil_div(extent, count)));
+}
+
+/// Returns the sequence's items. The lowering keeps them, and gives each SequenceAt its own in place of the sequence.
+Values split_to_sequence(Builder& b, const Call& in) {
+  constexpr std::int64_t kMostParts = 1 << 16;
+  const int axis = in.axis(0);
+  const std::int64_t extent = in[0].shape[axis];
+  if (in.has(1) && in[1].rank() > 0) return parts_of(b, in[0], axis, listed_sizes(in, extent));
+  const std::int64_t length = in.has(1) ? in.whole_numbers(1).front() : 1;
+  if (length < 1 || extent / length > kMostParts) refuse("cannot cut an axis of {} into parts of {}", extent, length);
+  Values parts = parts_of(b, in[0], axis, Shape(ceil_div(extent, length), length));
+  if (in.has(1) || in.flag("keepdims", true)) return parts;
+  Shape shape = in[0].shape;
+  shape.erase(shape.begin() + axis);
+  for (Value& part : parts) part = b.reshape(part, shape);
   return parts;
 }
 
@@ -200,67 +229,6 @@ Values pad(Builder& b, const Call& in) {
   return {x};
 }
 
-/// Counts a negative index from the end.
-Value from_start(Builder& b, const Value& indices, std::int64_t extent) {
-  return b.add(indices, b.scale(b.greater(Builder::scalar(0), indices).as(Kind::integer), static_cast<double>(extent)));
-}
-
-Values gather(Builder& b, const Call& in) {
-  const int axis = in.axis(0);
-  const std::int64_t extent = in[0].shape[axis];
-  if (in[1].known) {
-    Shape places = in.whole_numbers(1);
-    for (std::int64_t& place : places) {
-      if (place < -extent || place >= extent) refuse("the index {} is outside an axis of {}", place, extent);
-      if (place < 0) place += extent;
-    }
-    Shape shape = in[0].shape;
-    shape.insert(shape.erase(shape.begin() + axis), in[1].shape.begin(), in[1].shape.end());
-    return {b.reshape(b.pick(in[0], axis, places), shape)};
-  }
-  check_resampled_extent(extent);
-  // Indices straight from the data are checked by the host, which names the sample.
-  const bool from_data = b.producer(b.before_reshaping(in[1]).tensor) == nullptr;
-  const Value rows = b.emit(op::Gather{axis}, {in[0], from_data ? in[1] : from_start(b, in[1], extent)});
-  const auto& padding_rows = in.context.roles.padding_rows;
-  const auto padding = padding_rows.find(in.node.inputs[0]);
-  if (padding == padding_rows.end() || !in.context.training) return {rows};
-  Shape each_row = in[1].shape;
-  each_row.push_back(1);
-  const Value is_padding = b.equal(b.reshape(in[1], each_row), Builder::scalar(static_cast<double>(padding->second)));
-  return {b.where(is_padding, b.detach(rows), rows)};
-}
-
-/// As a masked sum, which is cheap for its usual use: one index along the axis.
-Values gather_elements(Builder& b, const Call& in) {
-  const int axis = in.axis(0);
-  if (in[1].rank() != in[0].rank()) refuse("the indices must have the rank of the data");
-  Value x = in[0];
-  for (int other = 0; other < x.rank(); ++other) {
-    if (other != axis) x = b.slice(x, other, 0, std::min(x.shape[other], in[1].shape[other]));
-  }
-  const auto with_axis_at = [&](const Value& value, int place) {
-    Shape shape = value.shape;
-    shape.insert(shape.begin() + place, 1);
-    return b.reshape(value, shape);
-  };
-  const Value indices = with_axis_at(from_start(b, in[1], x.shape[axis]), axis + 1);
-  const Value chosen = b.equal(indices, Builder::counting(x.shape[axis], axis + 1, x.rank() + 1));
-  return {b.reshape(b.sum(b.where(chosen, with_axis_at(x, axis), Builder::scalar(0)), {axis + 1}), in[1].shape)};
-}
-
-Values one_hot(Builder& b, const Call& in) {
-  const int axis = axis_within(in.integer("axis", -1), in[0].rank() + 1);
-  const Shape depth = in.whole_numbers(1);
-  const std::vector<double> values = in.numbers(2);
-  if (depth.size() != 1 || values.size() != 2) refuse("it needs one depth and two values");
-  Shape shape = in[0].shape;
-  shape.insert(shape.begin() + axis, 1);
-  const Value hot =
-      b.equal(b.reshape(from_start(b, in[0], depth[0]), shape), Builder::counting(depth[0], axis, in[0].rank() + 1));
-  return {b.where(hot, Builder::scalar(values[1], in[2].kind), Builder::scalar(values[0], in[2].kind))};
-}
-
 Values triangle(Builder& b, const Call& in) {
   if (in[0].rank() < 2) refuse("it needs a matrix");
   const Value above =
@@ -298,17 +266,16 @@ constexpr std::array kOperators{
     Operator{"DepthToSpace", shuffle_pixels<true>},
     Operator{"Expand", expand, 0b10},
     Operator{"Flatten", flatten},
-    Operator{"Gather", gather},
-    Operator{"GatherElements", gather_elements},
-    Operator{"OneHot", one_hot, 0b111},
     Operator{"Pad", pad, 0b1110},
     Operator{"Range", range, 0b111},
     Operator{"Reshape", reshape, 0b10},
+    Operator{"SequenceAt", [](Builder&, const Call& in) { return Values{in[0]}; }, 0b10},
     Operator{"Shape", shape, 0b1},
     Operator{"Size", size, 0b1},
     Operator{"Slice", slice, 0b11110},
     Operator{"SpaceToDepth", shuffle_pixels<false>},
     Operator{"Split", split, 0b10},
+    Operator{"SplitToSequence", split_to_sequence, 0b10},
     Operator{"Squeeze", squeeze},
     Operator{"Tile", tile, 0b10},
     Operator{"Transpose", transpose},

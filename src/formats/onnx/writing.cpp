@@ -7,6 +7,7 @@
 
 #include "base/fail.hpp"
 #include "formats/onnx/file.hpp"
+#include "formats/onnx/roles.hpp"
 
 namespace windlass::onnx {
 namespace {
@@ -41,7 +42,7 @@ class Writer {
         other_(model.build(Phase::test, 3).graph),
         graph_(net_.graph),
         arenas_(arenas) {
-    file_ = {.name = model.name().empty() ? "net" : model.name(), .producer = "windlass", .opset = kOpset};
+    file_ = {.name = model.name().empty() ? "net" : model.name(), .producer = kOwnProducer, .opset = kOpset};
     expect(other_.tensors.size() == graph_.tensors.size(), "a net has the same tensors at any batch size");
   }
 
