@@ -7,6 +7,7 @@
 #include "base/portable.hpp"
 #include "base/random.hpp"
 #include "data/schedule.hpp"
+#include "formats/onnx/onnx_model.hpp"
 
 namespace windlass {
 namespace {
@@ -135,8 +136,7 @@ OptimizerSettings choose_optimizer(const TrainOptions& options, const Solver& so
   settings.schedule.base_rate = rate;
   settings.momentum = options.momentum.value_or(settings.momentum);
   settings.weight_decay = options.weight_decay.value_or(settings.weight_decay);
-  // A solver state holds Caffe's kind of history.
-  settings.as_pytorch = !has_solver(options) && options.checkpoints.snapshot.find(".solverstate") == std::string::npos;
+  settings.as_pytorch = options.decoupled_decay || (!has_solver(options) && onnx::is_onnx(options.net));
   settings.momentum2 = options.beta2.value_or(settings.momentum2);
   settings.delta = options.epsilon.value_or(settings.delta);
   settings.schedule.warmup_steps = options.warmup;
