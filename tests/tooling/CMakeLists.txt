@@ -1,5 +1,5 @@
 # Every function named test_* in a script is one test.
-foreach(suite environment run lint)
+foreach(suite environment run lint layers)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${suite}_test.sh)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
   file(STRINGS ${script} cases REGEX "^test_[a-z0-9_]+\\(\\)")
