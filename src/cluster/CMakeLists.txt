@@ -7,8 +7,8 @@ find_library(HWLOC_LIBRARY hwloc REQUIRED)
 
 windlass_library(cluster
   SOURCES cluster.cpp doorbell.cpp failure.cpp group.cpp host_peers.cpp idleness.cpp launcher.cpp layout.cpp
-          mailboxes.cpp messenger.cpp mpi.cpp pipes.cpp placement.cpp runtime.cpp shared_failure.cpp shared_memory.cpp
-          fabric.cpp hardware.cpp survey.cpp transport_files.cpp watchdog.cpp window.cpp
+          mailboxes.cpp messenger.cpp mpi.cpp pipes.cpp placement.cpp runtime.cpp runtime_errors.cpp shared_failure.cpp
+          shared_memory.cpp fabric.cpp hardware.cpp survey.cpp transport_files.cpp watchdog.cpp window.cpp
   PUBLIC windlass_base
   PRIVATE MPI::MPI_C OpenMP::OpenMP_CXX Threads::Threads ${HWLOC_LIBRARY})
 target_include_directories(windlass_cluster SYSTEM PRIVATE ${HWLOC_INCLUDE_DIR})
