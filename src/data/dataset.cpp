@@ -78,11 +78,13 @@ void require_no_targets_on_the_image(const Dataset& data, const std::string& nam
   }
 }
 
+Fetch fetch_for(const ReaderOptions& options) { return options.in_stretches ? Fetch::on_demand : Fetch::now; }
+
 /// One member searches, which spares the file system and makes all agree.
 DataFiles find_once(const std::vector<std::string>& locations, HostGroup& host, const ReaderOptions& options) {
   std::string packed;
   host.once([&] {
-    const auto files = find_data_files(locations, options.in_stretches ? Fetch::on_demand : Fetch::now);
+    const auto files = find_data_files(locations, fetch_for(options));
     packed = static_cast<char>(files.format);
     for (const auto& path : files.paths) packed += path + '\0';
   });
@@ -178,7 +180,8 @@ std::unique_ptr<Dataset> open_dataset(const DataSource& source, HostGroup& host,
     if (images::reshapes(source.images)) require_no_targets_on_the_image(*data, name_of(files.paths));
     data = images::reshape_images(std::move(data), source, options.threads);
   } else {
-    data = images::decode_images(images::open_image_files(files.paths, source.images, host), source, options.threads);
+    auto store = images::open_image_files(files.paths, source.images, host, fetch_for(options));
+    data = images::decode_images(std::move(store), source, options.threads);
   }
   return images::normalize(std::move(data), source.images);
 }

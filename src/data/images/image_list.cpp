@@ -47,9 +47,11 @@ Line split(std::string_view text) {
   return {unquoted(trimmed(text.substr(0, last))), unquoted(text.substr(last + 1))};
 }
 
+/// A signed URL goes on after the extension.
 bool mentions_image(std::string_view line) {
   for (std::size_t end = 1; end <= line.size(); ++end) {
-    const bool ends_word = end == line.size() || line[end] == '"' || kSeparators.find(line[end]) != std::string::npos;
+    const bool ends_word =
+        end == line.size() || line[end] == '"' || line[end] == '?' || kSeparators.find(line[end]) != std::string::npos;
     if (ends_word && has_image_extension(line.substr(0, end))) return true;
   }
   return false;

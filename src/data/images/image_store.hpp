@@ -56,11 +56,12 @@ std::vector<std::int64_t> samples_to_probe(std::int64_t size);
 std::optional<Channels> usual_channels(const ImageStore& store);
 
 /// Collective. Folders of images or of class folders, lists of `file label`, and single images.
-/// Unless `may_lack_files`, a listed file that is absent is refused at once.
+/// A listed file that is absent is refused at once.
 std::unique_ptr<ImageStore> open_image_files(const std::vector<std::string>& paths, const ImageOptions& options,
-                                             HostGroup& host, bool may_lack_files = false);
+                                             HostGroup& host, Fetch fetch);
 
 /// For one process. Null for data whose samples are all alike and raw, which `open_dataset` reads without options.
+/// With `may_lack_files`, a listed file that is absent is refused only when it is read.
 std::unique_ptr<ImageStore> open_image_store(const DataFiles& files, const ImageOptions& options, HostGroup& host,
                                              bool may_lack_files = false);
 
