@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cluster/cluster.hpp"
+#include "cluster/failure.hpp"
 #include "commands.hpp"
 #include "convert.hpp"
 #include "launch.hpp"
@@ -13,7 +14,6 @@
 namespace windlass {
 namespace {
 
-constexpr int kFailed = 1;
 constexpr int kBadInput = 2;
 
 constexpr const char* kExamples = R"(Examples:
@@ -68,11 +68,7 @@ int run_program(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   windlass::report_faults_of_mapped_files();
-  try {
-    return windlass::run_program(argc, argv);
-  } catch (const windlass::InputError& error) {
-    return windlass::fail(error.what(), windlass::kBadInput);
-  } catch (const std::exception& error) {
-    return windlass::fail(error.what(), windlass::kFailed);
-  }
+  int status = 0;
+  const auto failure = windlass::failure_of([&] { status = windlass::run_program(argc, argv); });
+  return failure ? windlass::fail(failure->message, failure->status) : status;
 }

@@ -38,6 +38,9 @@ void write_run_inputs(const std::string& folder, RunInputs inputs) {
   if (!inputs.net.empty() && storage::exists(inputs.net)) settle(inputs.net);  // otherwise it names a built-in model
   std::ranges::for_each(inputs.data, settle);
   std::ranges::for_each(inputs.val, settle);
+  for (auto& [flag, value] : inputs.image_flags) {
+    if (flag == "--image-root" || flag == "--classes") settle(value);
+  }
   Json json = {{"solver", inputs.solver}, {"net", inputs.net}, {"data", inputs.data}, {"val", inputs.val}};
   json["losses"] = inputs.losses;
   json["metrics"] = inputs.metrics;

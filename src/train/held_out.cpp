@@ -50,7 +50,7 @@ HeldOut::HeldOut(const TrainOptions& options, const Solver& solver, const Model&
     }
     if (!asked && (source.path.empty() || (reads_training(net) && options.solver.empty()))) return true;
     if (!asked && !options.data.empty() && option.locations.empty() && !is_there(source)) {
-      left_out_ = source.path;
+      left_out_ = source.path.starts_with("https:") ? storage::public_name(source.path) : source.path;
       return true;
     }
     net.data = open_and_bind(*net.model, Phase::test, option, host);

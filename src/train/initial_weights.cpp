@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/fail.hpp"
+#include "storage/storage.hpp"
 #include "train/weights.hpp"
 
 namespace windlass {
@@ -56,13 +57,16 @@ std::vector<std::string> load_initial_weights(const Model& model, const std::vec
     }
     const auto count =
         average(*replaced_data, *mean.training_field, arenas.values_of(*model.parameters().find(mean.parameter)));
-    lines.push_back(fmt::format(
-        "mean: there is no {}, so that of {} training samples is used, and saved with the weights", mean.path, count));
+    lines.push_back(
+        fmt::format("mean: there is no {}, so that of {} training samples is used, and saved with the weights",
+                    storage::public_name(mean.path), count));
   }
   const auto list = [&](const char* title, const std::vector<std::string>& names) {
     if (!names.empty()) lines.push_back(fmt::format("{}: {}", title, fmt::join(names, ", ")));
   };
-  list("weights", files);
+  std::vector<std::string> shown(files.size());
+  std::ranges::transform(files, shown.begin(), storage::public_name);
+  list("weights", shown);
   list("loaded", report.loaded);
   list("not in those weights, so starting afresh", report.not_in_file);
   list("not in the net, so left out", report.not_in_net);

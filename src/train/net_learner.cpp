@@ -288,7 +288,9 @@ std::map<std::int64_t, std::string> NetLearner::layers_by_weight() const {
 std::vector<Setting> NetLearner::definition() const {
   auto settings = definition_of(*model_);
   std::ranges::move(definition_of(*training_.samples), std::back_inserter(settings));
-  for (const auto& [flag, value] : image_flags(images_)) settings.push_back({flag, value});
+  ImageOptions without_paths = images_;
+  without_paths.root = without_paths.classes = "";
+  for (const auto& [flag, value] : image_flags(without_paths)) settings.push_back({flag, value});
   return settings;
 }
 

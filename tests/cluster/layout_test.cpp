@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <future>
 
+#include "cluster/failure.hpp"
 #include "cluster/watchdog.hpp"
 #include "ps/routes.hpp"
 #include "ps/table_settings.hpp"
@@ -165,6 +166,17 @@ TEST(Routes, AllreduceSendsNoMoreThanItMustFromTwoToSixtyFourHosts) {
 TEST(Routes, AServersInboxIsBoundedHoweverManyWorkersThereAre) {
   for (const int ranks : {2, 4, 8, 16, 32, 64, 256}) {
     EXPECT_LE(load_of(ranks, 1, kResNet50Weights).mailbox_floats, 1.001 * WireSettings{}.inbox_floats) << ranks;
+  }
+}
+
+TEST(Failures, ShowNoQueryOfAUrl) {
+  for (const auto& [thrown, shown] : std::vector<std::pair<std::string, std::string>>{
+           {"https://h/a b.txt?sig=x:y&n=1:41:7: bad", "https://h/a b.txt:41:7: bad"},
+           {"https://h/a?n=12: bad", "https://h/a: bad"},
+           {R"(https://h/a?1, "https://h/b?2" and https://h/c?3)", R"(https://h/a, "https://h/b" and https://h/c)"},
+           {R"(https://h/list: "a?b" is absent)", R"(https://h/list: "a?b" is absent)"},
+           {"data/part?.h5: absent", "data/part?.h5: absent"}}) {
+    EXPECT_EQ(failure_of([&] { throw InputError(thrown); })->message, shown);
   }
 }
 

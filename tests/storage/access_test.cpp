@@ -18,16 +18,6 @@ class StoreAccess : public WithStores<> {
  protected:
   std::string swift() const { return stores_->url("swift", "note"); }
   std::string s3() const { return stores_->url("s3", "note"); }
-
-  /// A key and its certificate for 127.0.0.1, which nobody trusts yet.
-  std::filesystem::path make_identity() {
-    auto file = stores_->environment().home() / "identity.pem";
-    const auto made =
-        run({.argv = {"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc",
-                      "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", file, "-out", file}});
-    EXPECT_EQ(made.status, 0) << made;
-    return file;
-  }
 };
 
 TEST_F(StoreAccess, EveryWayToLogInWorks) {
@@ -130,7 +120,7 @@ TEST_F(StoreAccess, HttpsIsVerifiedAndReadsWithOrWithoutRanges) {
   const auto bytes = noise(5'000'000);
   storage::write_file(stores_->url("swift", "a b"), bytes);
   stores_->swift_client({"post", "--read-acl", ".r:*", stores_->container()});
-  const auto identity = make_identity();
+  const auto identity = make_identity(stores_->environment().home());
   Proxy site(Stores::kSwiftPort, {}, identity);
   const auto folder =
       fmt::format("{}/v1/AUTH_{}/{}?key=hush", site.url(), stores_->issued("OS_PROJECT_ID"), stores_->container());

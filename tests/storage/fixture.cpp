@@ -96,6 +96,15 @@ std::optional<std::string> Stores::secret_in(const std::string& text) const {
   return std::nullopt;
 }
 
+std::filesystem::path make_identity(const ScratchFolder& folder) {
+  auto file = folder / "identity.pem";
+  const auto made =
+      run({.argv = {"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc",
+                    "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", file, "-out", file}});
+  EXPECT_EQ(made.status, 0) << made;
+  return file;
+}
+
 std::string contents_at(const std::string& location) { return storage::read_file(location, 1U << 30U); }
 
 std::string noise(std::size_t size, unsigned seed) {

@@ -99,6 +99,9 @@ class EitherStore : public WithStores<::testing::TestWithParam<std::string>> {
 inline const auto kBothSchemes = ::testing::Values("swift", "s3");
 inline const auto kNamedByScheme = [](const ::testing::TestParamInfo<std::string>& info) { return info.param; };
 
+/// Writes a key and its certificate for 127.0.0.1, which nobody trusts yet, and returns the file.
+std::filesystem::path make_identity(const ScratchFolder& folder);
+
 /// The whole of a local or remote file.
 std::string contents_at(const std::string& location);
 
