@@ -50,7 +50,7 @@ def digest_of(file: Path) -> str:
 def compare(servers: Path, scratch: Path, megabytes: int, rounds: int) -> None:
     name = f"object-{megabytes}"
     with (scratch / name).open("wb") as stream:
-        block = random.randbytes(1_000_000)
+        block = random.Random(1).randbytes(1_000_000)  # the same each time, so that a store keeps it
         for index in range(megabytes):
             stream.write(index.to_bytes(8) + block[8:])
     expected = digest_of(scratch / name)

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <semaphore>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "base/portable.hpp"
@@ -21,7 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::int64_t kLeastPieceBytes = std::int64_t{4} << 20U;
-constexpr std::int64_t kMostPieceBytes = std::int64_t{64} << 20U;
+constexpr std::int64_t kMostPieceBytes = std::int64_t{16} << 20U;  // the checksum follows by whole pieces
 constexpr std::int64_t kBufferBytes = std::int64_t{256} << 10U;
 
 /// One of the process's connections, which all its downloads share.
@@ -77,11 +78,12 @@ class Download {
     const auto store = store_of(url_);
     in_parallel(missing.size(), [&](std::size_t i) {
       fetch(*store, missing[i], meter);
-      const std::scoped_lock lock(mutex_);
+      std::unique_lock lock(mutex_);
       arrived_[missing[i]] = true;
-      sum_what_has_arrived();
+      sum_what_has_arrived(lock);
     });
-    sum_what_has_arrived();
+    std::unique_lock lock(mutex_);
+    sum_what_has_arrived(lock);
     if (!object_.md5.empty() && md5_.hex() != object_.md5) return false;
     file_.resize(object_.size);
     file_.sync();
@@ -146,9 +148,15 @@ class Download {
     sync_file_range(file_.descriptor(), bytes.begin, bytes.size(), SYNC_FILE_RANGE_WRITE);  // shortens the last sync
   }
 
-  void sum_what_has_arrived() {
-    if (object_.md5.empty()) return;
-    while (summed_ < arrived_.size() && arrived_[summed_]) add_piece_to(md5_, summed_++);
+  /// MD5 takes the pieces in order, so one thread at a time is here, while the others go on fetching.
+  void sum_what_has_arrived(std::unique_lock<std::mutex>& lock) {
+    if (object_.md5.empty() || std::exchange(summing_, true)) return;
+    for (; summed_ < arrived_.size() && arrived_[summed_]; ++summed_) {
+      lock.unlock();
+      add_piece_to(md5_, summed_);
+      lock.lock();
+    }
+    summing_ = false;
   }
 
   const Url& url_;
@@ -157,6 +165,7 @@ class Download {
   std::int64_t piece_bytes_;
   std::mutex mutex_;
   std::vector<bool> arrived_;
+  bool summing_ = false;
   Md5 md5_;
   std::size_t summed_ = 0;  // pieces
 };
