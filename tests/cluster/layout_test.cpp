@@ -176,7 +176,7 @@ TEST(Failures, ShowNoQueryOfAUrl) {
            {R"(https://h/a?1, "https://h/b?2" and https://h/c?3)", R"(https://h/a, "https://h/b" and https://h/c)"},
            {R"(https://h/list: "a?b" is absent)", R"(https://h/list: "a?b" is absent)"},
            {"data/part?.h5: absent", "data/part?.h5: absent"}}) {
-    EXPECT_EQ(failure_of([&] { throw InputError(thrown); })->message, shown);
+    EXPECT_EQ(failure_of([message = thrown] { throw InputError(message); })->message, shown);
   }
 }
 

@@ -36,25 +36,23 @@ class StoredImages : public WithStores<Program> {
     storage::write_file(stores_->url("swift", "set/" + name), bytes);
   }
 
+  /// Into `root`, a run named after its data, and the file `out`.
+  void train_and_predict(const std::string& root, const std::string& data, const std::string& out, int ranks) const {
+    succeed(1, fmt::format("{0} --iters 3 --data {1}/set/{2} --out {1}/runs/{2}", kTrain, root, data));
+    succeed(ranks, fmt::format("predict {0}/runs/{1} --data {0}/set/{1} --out {0}/{2}", root, data, out));
+  }
+
   std::vector<std::string> names_;
 };
 
 TEST_F(StoredImages, FoldersAndListsTrainAndPredictAsLocalOnesDo) {
-  for (const auto& [scheme, data, extension] : {std::tuple{"swift", "images", "h5"}, {"s3", "list.txt", "csv"}}) {
-    const auto name = fmt::format("{}-{}", scheme, data);
-    const auto train_and_predict = [&](int ranks, const std::string& root) {
-      succeed(1, fmt::format("{} --iters 3 --data {}/set/{} --out {}/{}", kTrain, root, data, root, name));
-      succeed(ranks, fmt::format("predict {0}/{1} --data {0}/set/{2} --out {0}/{1}.{3}", root, name, data, extension));
-    };
+  for (const auto& [scheme, data, out] : {std::tuple{"swift", "images", "a.csv"}, {"s3", "list.txt", "b.jsonl"}}) {
     const auto store = stores_->url(scheme);
-    train_and_predict(1, ".");
-    train_and_predict(2, store);
-    EXPECT_TRUE(contents_at(fmt::format("{}/{}/model.caffemodel", store, name)) ==
-                contents(name + "/model.caffemodel"));
-    const auto predictions = contents_at(fmt::format("{}/{}.{}", store, name, extension));
-    EXPECT_THAT(predictions, HasSubstr("class 3/palette.png"));
-    if (extension == std::string_view("h5")) continue;  // its headers may hold the time
-    EXPECT_EQ(predictions, contents(fmt::format("{}.{}", name, extension)));
+    train_and_predict(".", data, out, 1);
+    train_and_predict(store, data, out, 2);
+    const auto model = fmt::format("runs/{}/model.caffemodel", data);
+    EXPECT_TRUE(contents_at(storage::join(store, model)) == contents(model));
+    EXPECT_THAT(contents_at(storage::join(store, out)), AllOf(HasSubstr("class 3/palette.png"), contents(out)));
   }
 }
 

@@ -112,7 +112,9 @@ class ImageFiles final : public ImageStore {
 
   std::int64_t size() const override { return std::ssize(entries_); }
   std::optional<std::int32_t> label(std::int64_t sample) const override { return entries_[sample].label; }
-  std::string id(std::int64_t sample) const override { return storage::public_name(&text_[entries_[sample].name]); }
+  std::string id(std::int64_t sample) const override {
+    return text_[entries_[sample].folder] == '\0' ? locate(sample) : &text_[entries_[sample].name];
+  }
   std::string locate(std::int64_t sample) const override { return storage::public_name(location(sample)); }
 
   StoredImage image(std::int64_t sample, std::string& buffer) const override {
