@@ -12,7 +12,7 @@ endif()
 include(cmake/Targets.cmake)
 
 # Each folder is a library that links only what it may know: see docs/architecture.md.
-foreach(folder base optim graph backend formats storage data checkpoint cluster launch ps sync train library)
+foreach(folder base optim graph backend formats storage data checkpoint cluster launch ps sync report sweep train library)
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(apps)

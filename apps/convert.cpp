@@ -1,10 +1,9 @@
-#include "convert.hpp"
-
 #include <omp.h>
 
 #include <iostream>
 #include <memory>
 
+#include "commands.hpp"
 #include "data/convert.hpp"
 #include "shared_options.hpp"
 #include "storage/storage.hpp"

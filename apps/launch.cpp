@@ -1,5 +1,3 @@
-#include "launch.hpp"
-
 #include <memory>
 #include <sstream>
 
@@ -13,9 +11,6 @@
 namespace windlass {
 namespace {
 
-using Words = std::vector<std::string>;
-
-constexpr int kMaxRanks = 1 << 20;
 constexpr int kMaxGpus = 64;
 constexpr int kMaxSeconds = 65535;  // of sbatch's --signal
 
@@ -64,30 +59,13 @@ void add_shape_options(CLI::App& command, launch::JobShape& shape) {
 void add_resource_options(CLI::App& command, SubmitOptions& options) {
   launch::Request& request = options.request;
   add_count<int>(command, "--cores", request.worker.cores, 1, kMaxThreads, "For each worker. Default: 1");
-  add_quantity(command, "--memory", request.worker.memory_mib, launch::parse_mebibytes, "512M|4G", "For each worker");
   add_count<int>(command, "--gpus", request.worker.gpus, 0, kMaxGpus, "For each worker. Default: 0");
-  command.add_option("--partition", request.worker.partition)->type_name("NAME");
   add_count<int>(command, "--nodes", request.nodes, 1, kMaxRanks, "Default: as Slurm likes");
   add_count<int>(command, "--server-cores", options.server_cores, 1, kMaxThreads, "Default: --cores");
   add_quantity(command, "--server-memory", options.server_memory, launch::parse_mebibytes, "512M|4G",
                "Default: --memory");
   add_count<int>(command, "--server-gpus", request.server.gpus, 0, kMaxGpus, "Default: 0");
   command.add_option("--server-partition", options.server_partition, "Default: --partition")->type_name("NAME");
-}
-
-void add_slurm_options(CLI::App& command, launch::Request& request) {
-  command.add_option("--account", request.account)->type_name("NAME");
-  add_quantity(command, "--time", request.minutes, launch::parse_minutes, "90m|2h|1-12:00:00",
-               "For each start of the job");
-  add_count<int>(command, "--stop-margin", request.stop_margin, 1, kMaxSeconds,
-                 "Checkpoint this long before the time limit. Default: 120")
-      ->type_name("SECONDS");
-  add_choice<launch::Launcher>(command, "--launcher", request.launcher,
-                               {{"srun", launch::Launcher::srun}, {"mpirun", launch::Launcher::mpirun}},
-                               "Default: srun, if it has a plugin for this MPI");
-  command.add_option("--pmi", request.pmi, "srun's --mpi. Default: the site's")->type_name("PLUGIN");
-  add_repeatable(command, "--sbatch", request.sbatch_options, "OPTION",
-                 "One more option of sbatch, as in --sbatch=--qos=high");
 }
 
 /// Gives the options that the command line lacks. CLI11 reads such files by itself only for the main command.
@@ -117,32 +95,26 @@ void apply_config(CLI::App& command, const std::string& file) {
   }
 }
 
+bool has_option(const Words& words, const std::string& name) {
+  return std::ranges::any_of(words, [&](const std::string& word) { return option_in(word) == name; });
+}
+
 /// Checks the options of `train` now, rather than after hours in the queue, and adds what the job implies.
 void complete_training(launch::Request& request) {
-  CLI::App app;
-  int unused = 0;
-  const auto options = add_train_command(app, unused);
-  CLI::App& train = *app.get_subcommand("train");
-  train.callback({});
-  try {
-    app.parse(Words(request.command.rbegin(), request.command.rend()));
-  } catch (const CLI::ParseError& error) {
-    refuse("train: {} (see 'windlass train --help')", error.what());
-  }
+  const TrainOptions options = parse_training(request.command);
   launch::JobShape& shape = request.shape;
-  if (train.count("--servers") == 0) {
+  if (!has_option(request.command, "--servers")) {
     if (shape.servers > 0) request.command.insert(request.command.end(), {"--servers", std::to_string(shape.servers)});
-  } else if (options->servers != shape.servers) {
-    refuse("train has --servers {}, but submit has {}: give the count to submit alone", options->servers,
-           shape.servers);
+  } else if (options.servers != shape.servers) {
+    refuse("train has --servers {}, but submit has {}: give the count to submit alone", options.servers, shape.servers);
   }
-  choose_sync_rule(options->sync, shape.servers, shape.workers);
-  if (request.worker.gpus > 0 && train.count("--device") == 0)
+  choose_sync_rule(options.sync, shape.servers, shape.workers);
+  if (request.worker.gpus > 0 && !has_option(request.command, "--device"))
     request.command.insert(request.command.end(), {"--device", "cuda"});
-  if (!options->out.empty() && !shape.out.empty() && options->out != shape.out)
+  if (!options.out.empty() && !shape.out.empty() && options.out != shape.out)
     refuse("train and submit have different --out");
-  request.adds_out = options->out.empty();
-  if (shape.out.empty()) shape.out = options->out;
+  request.adds_out = options.out.empty();
+  if (shape.out.empty()) shape.out = options.out;
 }
 
 void take_command(launch::Request& request, Words words, const CLI::App& app) {
@@ -179,6 +151,9 @@ void add_submit_command(CLI::App& app, int& status, const Words& job_command) {
   add_resource_options(command, *options);
   command.option_defaults()->group("Slurm");
   add_slurm_options(command, request);
+  add_count<int>(command, "--stop-margin", request.stop_margin, 1, kMaxSeconds,
+                 "Checkpoint this long before the time limit. Default: 120")
+      ->type_name("SECONDS");
 
   command.callback([options, job_command, &app, &command, &status] {
     if (!options->config.empty()) apply_config(command, options->config);
@@ -200,7 +175,8 @@ void add_job_commands(CLI::App& app, int& status) {
   };
   const auto options = std::make_shared<Options>();
   const auto add = [&](const std::string& name, const std::string& help) {
-    CLI::App* command = app.add_subcommand(name, help);
+    CLI::App* command =
+        app.add_subcommand(name, help)->footer(fmt::format("Examples:\n  windlass {0}\n  windlass {0} runs/a", name));
     command->add_option("job", options->job, "Its folder, name, id or run. Default: the newest under jobs/")
         ->type_name("JOB");
     return command;
@@ -228,15 +204,24 @@ void add_supervise_command(CLI::App& app, int& status, const Words& launcher) {
 
 }  // namespace
 
-int add_launch_commands(CLI::App& app, int& status, std::span<char*> arguments) {
-  const std::string_view name = arguments.size() > 1 ? arguments[1] : "";
-  const auto dashes =
-      name == "submit" || name == "supervise" ? std::ranges::find(arguments, std::string_view("--")) : arguments.end();
-  const Words rest(dashes == arguments.end() ? dashes : dashes + 1, arguments.end());
+void add_slurm_options(CLI::App& command, launch::Request& request) {
+  command.add_option("--partition", request.worker.partition)->type_name("NAME");
+  add_quantity(command, "--memory", request.worker.memory_mib, launch::parse_mebibytes, "512M|4G", "For each worker");
+  command.add_option("--account", request.account)->type_name("NAME");
+  add_quantity(command, "--time", request.minutes, launch::parse_minutes, "90m|2h|1-12:00:00",
+               "For each start of the job");
+  add_choice<launch::Launcher>(command, "--launcher", request.launcher,
+                               {{"srun", launch::Launcher::srun}, {"mpirun", launch::Launcher::mpirun}},
+                               "Default: srun, if it has a plugin for this MPI");
+  command.add_option("--pmi", request.pmi, "srun's --mpi. Default: the site's")->type_name("PLUGIN");
+  add_repeatable(command, "--sbatch", request.sbatch_options, "OPTION",
+                 "One more option of sbatch, as in --sbatch=--qos=high");
+}
+
+void add_launch_commands(CLI::App& app, int& status, const Words& rest) {
   add_submit_command(app, status, rest);
   add_job_commands(app, status);
   add_supervise_command(app, status, rest);
-  return static_cast<int>(dashes - arguments.begin());
 }
 
 }  // namespace windlass

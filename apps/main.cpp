@@ -1,13 +1,12 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <string>
 
 #include "cluster/cluster.hpp"
 #include "cluster/failure.hpp"
 #include "commands.hpp"
-#include "convert.hpp"
-#include "launch.hpp"
 #include "mapped_file_faults.hpp"
 #include "windlass/error.hpp"
 
@@ -19,7 +18,8 @@ constexpr int kBadInput = 2;
 constexpr const char* kExamples = R"(Examples:
   windlass train --solver data/lenet_solver.prototxt --out runs/lenet
   mpirun -n 3 windlass train --solver data/lenet_solver.prototxt --servers 1
-  windlass test --net data/lenet.prototxt --weights runs/lenet/model.caffemodel
+  windlass test runs/lenet
+  windlass report runs/lenet
   windlass COMMAND --help)";
 
 int fail(std::string_view message, int status) {
@@ -51,10 +51,17 @@ int run_program(int argc, char** argv) {
   add_inspect_command(app);
   add_export_command(app);
   add_convert_command(app);
-  const int own_arguments = add_launch_commands(app, status, {argv, argv + argc});
+  const Words words(argv, argv + argc);
+  const bool runs_others = argc > 1 && (words[1] == "submit" || words[1] == "supervise" || words[1] == "sweep");
+  const auto dashes = runs_others ? std::ranges::find(words, "--") : words.end();
+  const Words rest(dashes == words.end() ? dashes : dashes + 1, words.end());
+  add_launch_commands(app, status, rest);
+  add_report_command(app);
+  add_sweep_command(app, status, words, rest);
+  add_estimate_command(app);
   app.footer(kExamples);
   try {
-    app.parse(own_arguments, argv);
+    app.parse(static_cast<int>(dashes - words.begin()), argv);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {

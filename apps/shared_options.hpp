@@ -66,6 +66,28 @@ CLI::Option* add_choice(CLI::App& app, const std::string& name, Target& target,
   return app.add_option_function<std::string>(name, read, help)->type_name(names);
 }
 
+inline std::vector<std::pair<std::string, SyncMode>> sync_modes() {
+  return {{"allreduce", SyncMode::allreduce}, {"bsp", SyncMode::bsp}, {"ssp", SyncMode::ssp}, {"asp", SyncMode::asp}};
+}
+
+/// An option that takes numbers with commas between them.
+inline CLI::Option* add_counts(CLI::App& app, const std::string& name, std::vector<int>& counts, int least, int most,
+                               const std::string& help) {
+  const auto read = [=, &counts](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      const auto count = number_within(text, least, most);
+      if (!count)
+        throw CLI::ValidationError(
+            fmt::format("{} {}: expected whole numbers from {} to {}, with commas between", name, text, least, most));
+      counts.push_back(*count);
+    }
+  };
+  return app.add_option_function<std::vector<std::string>>(name, read, help)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("N,N,...");
+}
+
 /// The options that say where images are, and what size and colours they are given.
 inline void add_image_options(CLI::App& app, ImageOptions& options, bool for_a_net, bool for_training = false) {
   const char* group = "Images";

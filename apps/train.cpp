@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "base/fail.hpp"
 #include "commands.hpp"
 #include "shared_options.hpp"
 #include "train/commands.hpp"
@@ -119,10 +120,7 @@ void add_sync_options(CLI::App& command, TrainOptions& options) {
   SyncOptions& sync = options.sync;
   add_count<int>(command, "--servers", options.servers, 0, kMaxInt,
                  "The first N ranks hold the parameters. Default: 0");
-  add_choice<SyncMode>(
-      command, "--sync", sync.mode,
-      {{"allreduce", SyncMode::allreduce}, {"bsp", SyncMode::bsp}, {"ssp", SyncMode::ssp}, {"asp", SyncMode::asp}},
-      "Default: bsp with servers, else allreduce");
+  add_choice<SyncMode>(command, "--sync", sync.mode, sync_modes(), "Default: bsp with servers, else allreduce");
   add_count<int>(command, "--staleness", sync.staleness, 0, kMaxInt,
                  "Under ssp, the pushes that a worker may be ahead of the slowest. Default: 3");
   add_count<int>(command, "--backup-workers", sync.backup_workers, 0, kMaxInt,
@@ -204,39 +202,53 @@ void add_measuring_options(CLI::App& command, TrainOptions& options) {
       ->type_name("INDEX:FACTOR");
 }
 
-}  // namespace
-
-std::shared_ptr<const TrainOptions> add_train_command(CLI::App& app, int& status) {
-  const auto options = std::make_shared<TrainOptions>();
+CLI::App& declare_training(CLI::App& app, TrainOptions& options) {
   CLI::App& command = *app.add_subcommand("train", "Train a net")->group(kJobCommands)->footer(kExamples);
 
   command.option_defaults()->group("Input and output");
-  add_net_options(command, *options);
-  command.add_option("--val", options->val, "Likewise, for validation")->type_name("PATH");
-  command.add_option("--weights", options->weights, "Initial weights, loaded in order")->type_name("FILE");
+  add_net_options(command, options);
+  command.add_option("--val", options.val, "Likewise, for validation")->type_name("PATH");
+  command.add_option("--weights", options.weights, "Initial weights, loaded in order")->type_name("FILE");
   command
-      .add_option("--out", options->out,
+      .add_option("--out", options.out,
                   "The run's folder, where the same command continues it. Default: a new one under runs/")
       ->type_name("DIR");
-  add_image_options(command, options->images, true, true);
+  add_image_options(command, options.images, true, true);
   command.option_defaults()->group("The run");
-  add_length_options(command, *options);
-  add_batch_options(command, *options);
-  command.add_flag("--as-exported", options->objective.as_exported, "Train an ordinary PyTorch export as it is");
+  add_length_options(command, options);
+  add_batch_options(command, options);
+  command.add_flag("--as-exported", options.objective.as_exported, "Train an ordinary PyTorch export as it is");
   command.option_defaults()->group("The optimizer");
-  add_optimizer_options(command, *options);
+  add_optimizer_options(command, options);
   command.option_defaults()->group("Combining the workers' results");
-  add_sync_options(command, *options);
+  add_sync_options(command, options);
   command.option_defaults()->group("Checkpoints");
-  add_checkpoint_options(command, options->checkpoints);
+  add_checkpoint_options(command, options.checkpoints);
   command.option_defaults()->group("The job");
-  add_count(command, "--cache", options->cache_mib, 1, kMaxCacheMib,
-            fmt::format("Decompressed HDF5 data that a host keeps. Default: {}", options->cache_mib))
+  add_count(command, "--cache", options.cache_mib, 1, kMaxCacheMib,
+            fmt::format("Decompressed HDF5 data that a host keeps. Default: {}", options.cache_mib))
       ->type_name("MiB");
-  add_machine_options(command, options->machine);
-  add_measuring_options(command, *options);
+  add_machine_options(command, options.machine);
+  add_measuring_options(command, options);
+  return command;
+}
 
-  command.callback([options, &status] { status = run_train(*options); });
+}  // namespace
+
+void add_train_command(CLI::App& app, int& status) {
+  const auto options = std::make_shared<TrainOptions>();
+  declare_training(app, *options).callback([options, &status] { status = run_train(*options); });
+}
+
+TrainOptions parse_training(const Words& command) {
+  CLI::App app;
+  TrainOptions options;
+  declare_training(app, options);
+  try {
+    app.parse(Words(command.rbegin(), command.rend()));
+  } catch (const CLI::ParseError& error) {
+    refuse("train: {} (see 'windlass train --help')", error.what());
+  }
   return options;
 }
 

@@ -9,7 +9,7 @@ target_compile_definitions(bench_exchange PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MP
 
 if(TARGET windlass_test_launch)
   add_executable(bench_on_hosts on_hosts.cpp)
-  target_link_libraries(bench_on_hosts PRIVATE windlass_test_launch)
+  target_link_libraries(bench_on_hosts PRIVATE windlass_cluster windlass_test_launch)
   add_executable(bench_growth growth.cpp)
   target_link_libraries(bench_growth PRIVATE windlass_sync windlass_test_launch)
 endif()

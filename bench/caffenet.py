@@ -14,8 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import workloads
-from compare import ROOT, setups_here
-from contenders import BenchError, launcher, output_of
+from contenders import ROOT, first_cores, BenchError, launcher, output_of
 
 NET = workloads.NETS / "caffenet.prototxt"
 PHOTOS = 1024
@@ -26,7 +25,6 @@ MOST_DIFFERENCE = 1e-4
 class Session:
     def __init__(self, args: argparse.Namespace, folder: Path) -> None:
         self.args, self.folder, self.data = args, folder, folder / "lmdb"
-        self.setup = setups_here()["2-threads"]
         self.python = Path(output_of(ROOT / "bench" / "install", "export")) / "bin" / "python"
         self.weights = folder / "model.caffemodel"
         self.version = ""
@@ -38,7 +36,7 @@ class Session:
     def pinned(self, *command: object, **options: object) -> str:
         options = {"data": self.data, "threads": self.setup.threads} | options
         words = [*map(str, command), *(f"--{name}={value}" for name, value in options.items())]
-        return output_of(*launcher(self.setup, [words]))
+        return output_of(*launcher([first_cores(2)], [words]))
 
     def pytorch(self, task: str, **options: object) -> dict[str, Any]:
         report: dict[str, Any] = json.loads(
@@ -97,8 +95,6 @@ def main() -> None:
     parser.add_argument("--rounds", type=workloads.positive, default=3, help="for the medians")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the data and weights for the next call")
     args = parser.parse_args()
-    if "2-threads" not in setups_here():
-        parser.error("this needs two cores")
     with tempfile.TemporaryDirectory(prefix="windlass-bench-") as scratch:
         session = Session(args, args.keep or Path(scratch))
         for task in [args.only] if args.only else ["train", "predict"]:

@@ -10,8 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from compare import ROOT, setups_here
-from contenders import Setup, launch, output_of
+from contenders import ROOT, first_cores, launch, output_of
 from workloads import positive
 
 VW_MODES = ["", "--adaptive", "--sgd"]
@@ -19,16 +18,12 @@ MOST_EXTRA_LOSS = 0.002  # over Vowpal Wabbit's lowest
 ENTRY_BYTES = 16  # a key, its weight and AdaGrad's sum
 
 
-def two_cores() -> tuple[int, ...]:
-    return setups_here()["2-threads"].cpus[0]
-
-
 def train(ranks: int, *options: str) -> dict[str, float]:
     """One pass. All ranks may use both cores."""
     with tempfile.TemporaryDirectory() as out:
         command = ["windlass", "train", "--net=logistic", "--epochs=1", f"--out={out}", *options]
         start = time.perf_counter()
-        launch(Setup("", (two_cores(),) * ranks), [command] * ranks)
+        launch((first_cores(2),) * ranks, [command] * ranks)
         seconds = time.perf_counter() - start
         summary = json.loads(Path(out, "summary.json").read_text())
     seconds -= summary["seconds"]["validation"]
@@ -36,7 +31,7 @@ def train(ranks: int, *options: str) -> dict[str, float]:
 
 
 def run_vw(python: Path, data: Path, mode: str, held_out: Path) -> dict[str, float]:
-    cores = ",".join(map(str, two_cores()))
+    cores = ",".join(map(str, first_cores(2)))
     script = ROOT / "bench" / "vw_baseline.py"
     result: dict[str, float] = json.loads(
         output_of("taskset", "-c", cores, python, script, data, held_out, *mode.split())
@@ -89,7 +84,7 @@ def measure_keys(args: argparse.Namespace, folder: Path) -> None:
             command += [f"--data={data}", f"--out={out}/run"]
             measured = [sys.executable, "-c", PEAK_OF_COMMAND, f"{out}/peak", *command]
             start = time.perf_counter()
-            launch(Setup("", (two_cores(),) * 2), [measured, command])
+            launch((first_cores(2),) * 2, [measured, command])
             seconds = time.perf_counter() - start
             rate = json.loads(Path(out, "run", "summary.json").read_text())["samples_per_second"]
             stored = Path(out, "run", "model").glob("*.h5")

@@ -12,8 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from compare import ROOT, setups_here
-from contenders import Setup, launch, output_of
+from contenders import ROOT, first_cores, launch, output_of
 from workloads import NETS, SHAPES, SOLVER, Workload, positive
 
 WORKLOAD = Workload(NETS / "lenet.prototxt", SHAPES["lenet"], batch=64, classes=10)
@@ -23,11 +22,11 @@ STRAGGLER = "--slow-worker 1:3"
 
 def train(mode: str, *options: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """The summary and the records. Each worker has a core, and a server may use either."""
-    cpus = setups_here()["2-ranks"].cpus
-    setup = Setup("", ((cpus[0] + cpus[1],) if "--servers" in mode else ()) + cpus)
+    cores = first_cores(2)
+    cpus = [*([cores] if "--servers" in mode else []), *((core,) for core in cores)]
     with tempfile.TemporaryDirectory() as out:
         command = ["windlass", "train", *options, f"--out={out}", "--threads=1", "--device=cpu", *mode.split()]
-        launch(setup, [command] * setup.ranks)
+        launch(cpus, [command] * len(cpus))
         records = list(map(json.loads, Path(out, "metrics.jsonl").read_text().splitlines()))
         return json.loads(Path(out, "summary.json").read_text()), records
 

@@ -15,6 +15,7 @@ import ctypes
 import json
 import math
 import os
+import resource
 import statistics
 import time
 from collections.abc import Callable
@@ -143,10 +144,7 @@ def measure(workload: workloads.Workload, args: argparse.Namespace) -> None:
             torch.cuda.synchronize()
         return (time.perf_counter() - start) / steps
 
-    seconds_per_step(1)
-    if trainer.rank == 0:
-        print("step 1 is done", flush=True)
-    seconds_per_step(2)
+    seconds_per_step(3)
     timed_steps = trainer.agree(round(args.seconds / seconds_per_step(2)))
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()  # which cuDNN's trials of engines have raised
@@ -154,7 +152,7 @@ def measure(workload: workloads.Workload, args: argparse.Namespace) -> None:
     step = statistics.median(seconds_per_step(steps) for _ in range(TIMED_PARTS))
     if trainer.rank == 0:
         result = {
-            "peer": f"{'horovod+' if args.horovod else ''}torch {torch.__version__}",
+            "version": f"{'horovod+' if args.horovod else ''}torch {torch.__version__}",
             "workload": workload.name,
             "mode": args.mode,
             "workers": trainer.workers,
@@ -162,6 +160,7 @@ def measure(workload: workloads.Workload, args: argparse.Namespace) -> None:
             "batch": workload.batch,
             "step_ms": round(step * 1e3, 3),
             "samples_per_second": workload.batch * trainer.workers / step,
+            "peak_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
             "losses": [round(loss.item(), 5) for loss in losses],
         }
         if on_gpu and args.mode.startswith("eager"):  # a graph's replay allocates nothing

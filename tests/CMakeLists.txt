@@ -35,7 +35,21 @@ function(windlass_test name)
 endfunction()
 add_custom_target(unit_tests)
 
+# windlass_python_test(SUITE SCRIPT CLASS...) makes a test of each class of a unittest script that runs the program.
+find_package(Python3 3.11 COMPONENTS Interpreter)
+function(windlass_python_test suite script)
+  if(NOT Python3_FOUND)
+    message(STATUS "Without Python 3.11, ${script} is not run")
+    return()
+  endif()
+  foreach(class IN LISTS ARGN)
+    add_test(NAME ${suite}.${class} COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script} -v ${class})
+    set_tests_properties(${suite}.${class} PROPERTIES LABELS mpi TIMEOUT 300 SKIP_REGULAR_EXPRESSION "OK \\(skipped"
+      ENVIRONMENT_MODIFICATION "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+  endforeach()
+endfunction()
+
 foreach(folder base optim graph backend cuda formats onnx data cluster train checkpoints library tables logistic servers
-        storage launch mpich tooling)
+        storage launch report sweep mpich tooling)
   add_subdirectory(${folder})
 endforeach()

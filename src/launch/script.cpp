@@ -60,12 +60,7 @@ std::string slurm_header(const Request& request, const Site& site) {
 #SBATCH --signal=B:USR1@{2}
 )",
                                   site.job.string(), request.name, margin);
-  const JobShape& shape = request.shape;
-  if (!request.has_unlike_roles())
-    return common + resource_lines(request, shape.ranks(), request.worker, request.nodes);
-  return fmt::format("{}# The servers\n{}#SBATCH hetjob\n# The workers\n#SBATCH --requeue\n{}", common,
-                     resource_lines(request, shape.servers, request.server, std::nullopt),
-                     resource_lines(request, shape.workers, request.worker, request.nodes));
+  return common + resource_header(request);
 }
 
 std::string environment_lines(const Request& request) {
@@ -77,28 +72,6 @@ std::string environment_lines(const Request& request) {
                  : fmt::format("export {}={}\n", name, shell_word(assignment.substr(name.size() + 1)));
   }
   return lines;
-}
-
-/// srun's options for the job's tasks. Some releases do not pass on the number of cores by themselves.
-std::string task_options(const Request& request) {
-  const auto options = [](int ranks, const Resources& each) {
-    // NCCL needs the ranks of a host to see each other's GPUs.
-    return fmt::format("--ntasks={} --cpus-per-task={}{}", ranks, each.cores, each.gpus > 0 ? " --gpu-bind=none" : "");
-  };
-  const JobShape& shape = request.shape;
-  if (!request.has_unlike_roles()) return options(shape.ranks(), request.worker);
-  return fmt::format("{} : {}", options(shape.servers, request.server), options(shape.workers, request.worker));
-}
-
-std::string launcher_words(const Request& request, const Site& site) {
-  if (site.launcher == Launcher::mpirun) {
-    // Unbound ranks share out the cores that they have, where mpirun would give each only one.
-    return fmt::format("mpirun -n {} --bind-to none{}", request.shape.ranks(),
-                       request.local && site.open_mpi ? " --oversubscribe" : "");
-  }
-  const bool spread_servers = request.shape.servers > 1 && !request.has_unlike_roles();
-  return fmt::format("srun --mpi={} --kill-on-bad-exit=1 {}{}", site.pmi,
-                     spread_servers ? "--distribution=cyclic " : "", task_options(request));
 }
 
 std::string in_stage(const fs::path& name) { return "\"$WINDLASS_STAGE\"/" + shell_word(name.native()); }
@@ -136,7 +109,7 @@ export WINDLASS_STAGE=${{TMPDIR:-/tmp}}/windlass-stage-$SLURM_JOB_ID
 srun --mpi=none {} \
   sh -c 'umask 077 && mkdir -p "$1" && test -O "$1" && mkdir -p "$@"' sh "$WINDLASS_STAGE"{}
 {})",
-                     task_options(request), folders, copies);
+                     fmt::join(task_options(request), " "), folders, copies);
 }
 
 /// A word that names a staged file, or something in a staged folder, gets the copy instead.
@@ -153,6 +126,14 @@ std::string command_word(const std::string& word, const Request& request) {
 }
 
 }  // namespace
+
+std::string resource_header(const Request& request) {
+  const JobShape& shape = request.shape;
+  if (!request.has_unlike_roles()) return resource_lines(request, shape.ranks(), request.worker, request.nodes);
+  return fmt::format("# The servers\n{}#SBATCH hetjob\n# The workers\n#SBATCH --requeue\n{}",
+                     resource_lines(request, shape.servers, request.server, std::nullopt),
+                     resource_lines(request, shape.workers, request.worker, request.nodes));
+}
 
 std::string shell_word(std::string_view text) {
   if (is_plain(text)) return std::string(text);
@@ -196,14 +177,17 @@ exec {windlass} supervise --workers {workers} --servers {servers} --max-restarts
       fmt::arg("environment", environment_lines(request)), fmt::arg("staging", staging_lines(request, site)),
       fmt::arg("windlass", shell_word(site.windlass.native())), fmt::arg("workers", shape.workers),
       fmt::arg("servers", shape.servers), fmt::arg("restarts", shape.max_restarts), fmt::arg("out", out),
-      fmt::arg("local", request.local ? " --local" : ""), fmt::arg("launcher", launcher_words(request, site)),
+      fmt::arg("local", request.local ? " --local" : ""),
+      fmt::arg("launcher", fmt::format("{}", fmt::join(launcher_command(request, site), " "))),
       fmt::arg("command", fmt::join(command, " ")), fmt::arg("added", request.adds_out ? out : ""));
 }
 
-std::string_view rank_script() {
-  return R"sh(#!/bin/bash
+std::string rank_script() {
+  return std::string(R"sh(#!/bin/bash
 # Runs one rank with a log of its own, and records how it ends: launchers can exit 0 after losing ranks.
-rank=${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-$SLURM_PROCID}}}
+rank=)sh")
+             .append(kRankInShell) +
+         R"sh(
 exec >>"$WINDLASS_JOB/rank-$rank.log" 2>&1
 echo "== start $WINDLASS_START: rank $rank on $(uname -n), $(date '+%F %T')"
 

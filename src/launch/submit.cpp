@@ -1,12 +1,11 @@
 #include <fcntl.h>
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cstdio>
 #include <thread>
 
 #include "base/fail.hpp"
-#include "cluster/launcher.hpp"
 #include "launch/commands.hpp"
 #include "launch/job_state.hpp"
 #include "launch/process.hpp"
@@ -20,30 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
-
-Site choose_site(const Request& request, bool dry_run) {
-  Site site{.directory = fs::current_path(),
-            .windlass = fs::read_symlink("/proc/self/exe"),
-            .launcher = request.local ? Launcher::mpirun : request.launcher.value_or(Launcher::srun),
-            .pmi = request.pmi,
-            .open_mpi = mpi_library().starts_with("Open MPI")};
-  const bool has_slurm = find_program("sbatch").has_value();
-  if (!request.local && !has_slurm && !dry_run)
-    refuse("there is no sbatch on PATH: load Slurm, or run the job here with --local");
-  if (site.launcher == Launcher::srun && site.pmi.empty()) {
-    const auto usable = slurm::plugins_for(mpi_library());
-    site.pmi = has_slurm ? slurm::choose_plugin(usable) : usable.front();
-    if (site.pmi.empty() && (request.launcher || request.has_unlike_roles())) {
-      refuse(
-          "this Slurm lacks the plugin {}, which srun needs to start {}: name one with --pmi, or give all ranks equal "
-          "resources and use --launcher mpirun",
-          fmt::join(usable, " or "), mpi_library());
-    }
-    if (site.pmi.empty()) site.launcher = Launcher::mpirun;
-  }
-  if (site.launcher == Launcher::mpirun && !dry_run && !find_program("mpirun")) refuse("there is no mpirun on PATH");
-  return site;
-}
 
 /// The job inherits our environment, where no other user can read it.
 void prepare_environment(const Request& request) {

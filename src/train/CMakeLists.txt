@@ -19,4 +19,5 @@ target_sources(windlass_train PRIVATE table_files.cpp logistic/batch_queue.cpp l
   logistic/logistic_trainee.cpp logistic/model_files.cpp logistic/scoring.cpp logistic/settings.cpp
   logistic/trained_logistic.cpp)
 target_link_libraries(windlass_train PUBLIC windlass_text)
-set_source_files_properties(machine.cpp PROPERTIES COMPILE_DEFINITIONS WINDLASS_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(machine.cpp PROPERTIES COMPILE_DEFINITIONS
+  WINDLASS_VERSION_NUMBERS=${PROJECT_VERSION_MAJOR},${PROJECT_VERSION_MINOR},${PROJECT_VERSION_PATCH})

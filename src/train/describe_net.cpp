@@ -1,9 +1,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/text.hpp"
 #include "train/commands.hpp"
+#include "train/logistic/logistic.hpp"
 #include "train/phase_data.hpp"
 #include "train/profile.hpp"
 #include "train/run_settings.hpp"
@@ -20,6 +22,13 @@ std::string outputs_of(const LayerSummary& layer) {
 }
 
 }  // namespace
+
+NetOutline outline_net(const NetOptions& options) {
+  if (options.net == kLogisticNet) return {options.net, options.batch.value_or(kLargestLogisticBatch)};
+  const Solver solver = choose_solver(options);
+  const std::int64_t batch = load_model(solver.model, kDefaultSeed)->sources(Phase::train).front().batch;
+  return {std::filesystem::path(solver.model.train.path).stem(), options.batch.value_or(batch) * solver.iter_size};
+}
 
 std::string describe_net(const NetOptions& options, Phase phase, std::optional<int> profile_threads) {
   const auto model = load_model(choose_solver(options).model, kDefaultSeed);

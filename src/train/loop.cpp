@@ -218,7 +218,10 @@ class Loop : LoopParts {
     next_record_ = settings_.next(settings_.record_every, done_);
     if (!all_here && !folder) return;
     recorded_loss_ = all_here ? global_loss() : estimated_loss();
-    const Status now = status(*recorded_loss_);
+    Status now = status(*recorded_loss_);
+    const std::int64_t steps = done_ - std::max(std::exchange(done_at_record_, done_), done_in_warm_up_);
+    const double seconds = steady_seconds_ - std::exchange(steady_seconds_at_record_, steady_seconds_);
+    if (steps > 0) now.samples_per_second = ratio(static_cast<double>(steps * settings_.global_batch), seconds);
     progress.update(now, true);
     if (folder) folder->record(now, run_seconds());
   }
@@ -327,6 +330,8 @@ class Loop : LoopParts {
   std::int64_t done_in_warm_up_ = first_step_;
   double warm_up_seconds_ = 0;
   double steady_seconds_ = 0;
+  std::int64_t done_at_record_ = first_step_;
+  double steady_seconds_at_record_ = 0;
   double dawdled_seconds_ = 0;
   Spread gradient_seconds_;
 };

@@ -27,8 +27,9 @@ Machine set_up_machine(Cluster& cluster, const MachineOptions& options, int serv
                                           .threads = machine.threads,
                                           .uses_nccl = machine.device.own_gpu != nullptr});
   });
-  machine.survey.versions.insert(
-      {{"windlass", WINDLASS_VERSION}, {"compiler", __VERSION__}, {"onednn", onednn_version()}});
+  machine.survey.versions.insert({{"windlass", fmt::format("{}.{}.{}", WINDLASS_VERSION_NUMBERS)},
+                                  {"compiler", __VERSION__},
+                                  {"onednn", onednn_version()}});
   machine.progress = is_first_worker(cluster) && !options.quiet ? make_progress(std::cout, output_terminal_columns())
                                                                 : std::make_unique<Progress>();
   return machine;

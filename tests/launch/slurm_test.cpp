@@ -4,6 +4,7 @@
 
 #include <set>
 #include <thread>
+#include <tuple>
 
 #include "jobs.hpp"
 #include "servers/servers.hpp"
@@ -231,9 +232,36 @@ class ShippedScripts : public OnSlurm {
 TEST_F(ShippedScripts, TheCpuOneAndTheSweepRun) {
   sbatch("cpu.sbatch", "--iters 10 --out cpu");
   sbatch("sweep.sbatch", "sweep --iters 30");
-  until("grep -qs '^2,' sweep/scaling.csv && test -e cpu/summary.json");
+  until("test -e sweep/report.html && test -e cpu/summary.json");
   EXPECT_EQ(summary("cpu")["workers"], 4);
-  EXPECT_THAT(contents("sweep/scaling.csv"), ::testing::ContainsRegex("\n1,2,[0-9.e+]+\n2,4,[0-9.e+]+\n$"));
+  std::vector<std::tuple<int, int, int>> points;
+  for (const Json sweep = Json::parse(contents("sweep/sweep.json")); const Json& result : sweep["results"])
+    points.emplace_back(result["workers"], result["hosts"], result["rounds"]);
+  EXPECT_THAT(points, ElementsAre(std::tuple(1, 1, 3), std::tuple(2, 1, 3), std::tuple(4, 2, 3)));
+}
+
+TEST_F(OnSlurm, ASweepsJobsOutliveItAndAreCollectedByTheSameCommand) {
+  const auto sweep = fmt::format(
+      "windlass sweep --slurm --workers 1,2 --ranks-per-node 1 --rounds 1 --time 5m --out 'a $(b)' -- {} --iters 20 "
+      "-- peer broken false",
+      kTraining);
+  const std::string blocker =
+      shell("sbatch --parsable --job-name=windlass-sweep --output=/dev/null --wrap 'sleep 300'");
+  const Outcome stopped =
+      attempt_shell(sweep + " 2>said & until grep -qs Waiting said; do sleep 0.1; done; kill $!; wait $!");
+  EXPECT_EQ(stopped.status, 75) << stopped << contents("said");
+  EXPECT_THAT(contents("a $(b)/sweep.csv"), HasSubstr("not yet run"));
+
+  const Outcome collected = attempt_shell(
+      sweep + " 2>again & until grep -qs Waiting again; do sleep 0.1; done; scancel " + blocker + "wait $!");
+  EXPECT_EQ(collected.status, 1) << collected;
+  EXPECT_EQ(contents("again").substr(0, contents("again").find("Waiting")),
+            contents("said").substr(0, contents("said").find("Waiting")));
+  const Json results = Json::parse(contents("a $(b)/sweep.json"))["results"];
+  ASSERT_EQ(results.size(), 4);
+  EXPECT_EQ(results[2]["rounds"], 1) << results[2];
+  EXPECT_EQ(results[2]["hosts"], 2);
+  EXPECT_THAT(results[3]["note"].get<std::string>(), HasSubstr("failed: status 1"));
 }
 
 TEST_F(ShippedScripts, TheGpuOnesRunOnSimulatedGpus) {

@@ -10,18 +10,5 @@ foreach(suite environment run lint layers)
   endforeach()
 endforeach()
 
-find_package(Python3 3.11 COMPONENTS Interpreter)
-function(bench_test case label)
-  add_test(NAME Tooling.bench.${case} COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/bench_test.py -v ${case})
-  set_tests_properties(Tooling.bench.${case} PROPERTIES
-    LABELS ${label} TIMEOUT 300 SKIP_REGULAR_EXPRESSION "OK \\(skipped"
-    ENVIRONMENT_MODIFICATION
-    "PYTHONPATH=set:${PROJECT_SOURCE_DIR}/bench;PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
-endfunction()
-if(Python3_FOUND)
-  bench_test(Figures unit)
-  bench_test(WindlassRuns mpi)
-  bench_test(PyTorchRuns mpi)
-else()
-  message(STATUS "Without Python 3.11, the benchmark's scripts are not tested")
-endif()
+windlass_python_test(Tooling.bench bench_test.py OurRuns PyTorchRuns)
+windlass_python_test(Docs docs_test.py Options Links Readme Training Checkpoints Data Images Predict Logistic Scaling)

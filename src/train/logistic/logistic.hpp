@@ -10,6 +10,7 @@ namespace windlass {
 
 /// What `--net` calls sparse logistic regression.
 inline constexpr std::string_view kLogisticNet = "logistic";
+inline constexpr std::int64_t kLargestLogisticBatch = 1024;  // by default
 
 std::unique_ptr<Trainee> make_logistic_trainee(const TrainingSite& site);
 

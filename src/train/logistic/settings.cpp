@@ -20,7 +20,6 @@ constexpr std::int64_t kSampleBytes = 4 << 20;
 
 constexpr std::int64_t kLeastStepsAnEpoch = 256;
 constexpr std::int64_t kSmallestBatch = 16;
-constexpr std::int64_t kLargestBatch = 1024;
 constexpr double kLeastSteps = 1500;
 constexpr double kMostEpochs = 50;
 
@@ -109,7 +108,7 @@ LogisticSettings choose_logistic_settings(const TrainOptions& options, const Spa
   const Sample sample = sample_of(text);
   const Kind kind = choose_kind(options);
   const auto per_step = std::bit_floor(static_cast<std::uint64_t>(text.size() / kLeastStepsAnEpoch));
-  const std::int64_t batch = std::clamp(static_cast<std::int64_t>(per_step), kSmallestBatch, kLargestBatch);
+  const std::int64_t batch = std::clamp(static_cast<std::int64_t>(per_step), kSmallestBatch, kLargestLogisticBatch);
 
   TrainOptions filled = options;
   filled.optimizer = kind == Kind::sgd ? UpdateRule::sgd : UpdateRule::adagrad;

@@ -1,0 +1,75 @@
+"""Holds `windlass estimate` against runs on rate-limited hosts that it was not calibrated on. Needs root.
+
+Each net is calibrated by one run of two workers on two hosts at 1 Gbit/s. The cases differ from it in the link, the
+number of hosts or the mode, and the model is told only the link's payload rate and the layout.
+"""
+
+import argparse
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import workloads
+from compare import training
+from contenders import ROOT, output_of
+
+TCP_PAYLOAD = 1448 / 1514  # of a frame, whose headers count towards the link's rate
+
+
+@dataclass(frozen=True)
+class Case:
+    megabits: int
+    workers: int
+    servers: int = 0
+    sync: str = "allreduce"
+
+    def layout(self) -> list[str]:
+        return [f"--workers={self.workers}", f"--servers={self.servers}", f"--sync={self.sync}"]
+
+
+CALIBRATION = Case(1000, 2)
+# More than two hosts share this machine's cores, so those cases have links that leave the cores mostly idle.
+CASES = {
+    "mlp": [Case(100, 2), Case(400, 2), Case(2000, 1, 1, "bsp"), Case(100, 4), Case(2000, 1, 1, "asp")],
+    "lenet": [Case(100, 2), Case(300, 2), Case(500, 1, 1, "bsp"), Case(100, 4), Case(200, 3, 1, "bsp"), Case(200, 2, 2, "ssp")],
+    "cifar10_quick": [Case(50, 2), Case(3000, 2), Case(100, 1, 1, "bsp"), Case(20, 3), Case(100, 1, 1, "asp")],
+    "resnet20": [Case(50, 2), Case(100, 1, 1, "bsp")],
+}
+
+
+def measure(case: Case, command: list[str], out: Path, seconds: float) -> float:
+    """The seconds of a step."""
+    options = [f"--launch-by=bench_on_hosts {case.megabits}mbit", "--rounds=1", f"--seconds={seconds}", f"--out={out}"]
+    output_of("windlass", "sweep", *options, *case.layout(), *command)
+    (result,) = json.loads((out / "sweep.json").read_text())["results"]
+    return float(result["global_batch"] / result["steady_samples_per_second"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    workloads.add_options(parser)
+    parser.add_argument("--seconds", type=float, default=2, help="of each run; default: %(default)s")
+    parser.add_argument("--out", type=Path, help="keeps the runs, and the same command continues there")
+    args = parser.parse_args()
+    output_of(ROOT / "run", "build", "bench_on_hosts")
+    print("| Net | Link, Mbit/s | Workers | Servers | Mode | Measured, ms | Predicted, ms | Error |\n" + "|---" * 8 + "|")
+    with tempfile.TemporaryDirectory() as scratch:
+        for workload in workloads.chosen(parser, args):
+            folder = (args.out or Path(scratch)).resolve() / workload.name
+            folder.mkdir(parents=True, exist_ok=True)
+            command = training(workload, folder)
+            measure(CALIBRATION, command, folder / "calibration", args.seconds)
+            (run,) = folder.glob("calibration/*/*/Windlass-1")
+            for case in CASES.get(workload.name, CASES["cifar10_quick"]):
+                cells = [str(value) for value in (case.megabits, case.workers, case.servers, case.sync)]
+                link = f"--link={case.megabits * TCP_PAYLOAD / 1000}"
+                estimate = json.loads(output_of("windlass", "estimate", run, "--json", link, *case.layout()))
+                predicted = estimate["predictions"][0]["step_seconds"]
+                measured = measure(case, command, folder / "-".join(cells), args.seconds)
+                cells += [f"{1e3 * measured:.1f}", f"{1e3 * predicted:.1f}", f"{predicted / measured - 1:+.0%}"]
+                print(f"| {workload.name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,190 @@
+#include "sweep/cost_model.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/fail.hpp"
+#include "ps/striping.hpp"
+#include "ps/table_settings.hpp"
+#include "sync/sync_rule.hpp"
+
+namespace windlass::sweep {
+namespace {
+
+constexpr double kBytesPerWeight = sizeof(float);
+constexpr double kOptimizerPasses = 4;  // reading and writing the weights and their history
+constexpr double kLeastPassSeconds = 0.1e-9;
+constexpr double kSocketSecondsPerByte = 1e-9;  // of a core, for each byte sent or received
+constexpr double kLatenciesPerDelivery = 3;     // a Put, its flush, and the flag
+constexpr std::int64_t kSmallestGpuBucket = std::int64_t{1} << 18;
+
+/// How many deviations the slowest of so many normal variables lies above their mean: Blom's estimate.
+double expected_excess(int count) {
+  const double quantile = (count - 0.375) / (count + 0.25);
+  return 4.91 * (std::pow(quantile, 0.14) - std::pow(1 - quantile, 0.14));
+}
+
+/// What each host of workers hands to the network at one moment of backward.
+struct Parcel {
+  double ready = 0;  // as a share of the step's computation
+  double bytes = 0;
+  bool is_factors = false;
+};
+
+class Model {
+ public:
+  Model(const Costs& costs, const Network& network, const Arrangement& arrangement)
+      : costs_(costs),
+        network_(network),
+        at_(arrangement),
+        hosts_(arrangement.worker_hosts()),
+        per_host_(std::min(arrangement.workers, arrangement.workers_per_host)),
+        weights_(static_cast<double>(costs.step.weights)),
+        step_{.gradients = costs.gradient_seconds * arrangement.batch,
+              .input = costs.input_seconds * arrangement.batch} {}
+
+  Prediction predict() {
+    if (at_.mode == SyncMode::ssp || at_.mode == SyncMode::asp) return at_own_pace();
+    step_.uneven_steps = step_.gradients * costs_.unevenness * expected_excess(at_.workers) / std::sqrt(at_.push_every);
+    return at_.servers > 0 ? through_servers() : by_allreduce();
+  }
+
+ private:
+  double passes(double count) const { return count * weights_ * costs_.pass_seconds; }
+  double on_the_link(double bytes) const { return bytes / network_.bytes_per_second; }
+  double through_sockets(double bytes) const { return network_.on_sockets ? bytes * kSocketSecondsPerByte : 0; }
+  double computation() const { return step_.gradients + step_.uneven_steps; }
+
+  double ready_at(std::int64_t offset) const {
+    const auto& finished = costs_.step.finished_from;
+    const auto parts = std::ranges::count_if(finished, [&](std::int64_t from) { return from > offset; });
+    return at_.push_every > 1
+               ? 1
+               : std::min(1.0, (static_cast<double>(parts) + 0.5) / static_cast<double>(finished.size()));
+  }
+
+  /// In the order in which they are ready. Adds the work that factors cause to the step.
+  std::vector<Parcel> parcels(bool may_factor) {
+    std::vector<Parcel> parcels;
+    std::vector<Range> factored;
+    for (const auto& layer : costs_.step.dense_layers) {
+      if (!may_factor || at_.batch * at_.workers > static_cast<double>(layer.largest_batch)) continue;
+      const auto widths = static_cast<double>(layer.height + layer.width);
+      parcels.push_back({ready_at(layer.offset), per_host_ * at_.batch * widths * kBytesPerWeight, true});
+      factored.insert(factored.begin(), {layer.offset, layer.offset + layer.height * layer.width});
+      step_.copying += (hosts_ - 1) * layer.share_of_work * step_.gradients;
+    }
+    const bool by_nccl = costs_.on_gpu && at_.servers == 0;
+    const int owners = by_nccl ? 1 : at_.servers > 0 ? at_.servers : at_.workers;
+    const std::int64_t smallest = by_nccl ? kSmallestGpuBucket : TableSettings{}.smallest_bucket;
+    for (const Bucket& bucket : stripe_around(factored, costs_.step.weights, owners, smallest, kMaxElements))
+      parcels.push_back({ready_at(bucket.range.begin), static_cast<double>(bucket.range.size()) * kBytesPerWeight});
+    std::ranges::stable_sort(parcels, {}, &Parcel::ready);
+    return parcels;
+  }
+
+  /// A step ends when both the worker and the network are done. `latency` is a part of `network_done`.
+  Prediction after(double network_done, double latency) {
+    const double exposed = std::max(0.0, network_done - computation() - step_.copying) / at_.push_every;
+    step_.latency = std::min(exposed, latency / at_.push_every);
+    step_.bandwidth = exposed - step_.latency;
+    step_.copying /= at_.push_every;
+    return step_;
+  }
+
+  // A host sends its gradients and its owners' weights down the same link. NCCL's trees pay latency by their depth,
+  // while each of our owners has a message for every other host.
+  Prediction by_allreduce() {
+    const double local_steps = at_.push_every > 1 ? passes(kOptimizerPasses + 2) : 0;
+    const double sums = passes(kOptimizerPasses + per_host_ + hosts_ - 1) / at_.workers;
+    const double relaying = passes(per_host_ + 2) * (hosts_ - 1) / hosts_ / per_host_;
+    step_.update = costs_.on_gpu ? 0 : local_steps + (sums + relaying) / at_.push_every;
+    if (hosts_ == 1) return step_;
+
+    const double messages = costs_.on_gpu ? 2 * std::log2(hosts_) : 2 * (hosts_ - 1);
+    const double round_trip = 2 * kLatenciesPerDelivery * network_.latency_seconds;
+    double done = 0;
+    double latency = 0;  // since the link was last idle
+    for (const Parcel& parcel : parcels(at_.push_every == 1)) {
+      const double bytes = parcel.bytes * (hosts_ - 1) * (parcel.is_factors ? 1 : 2 / hosts_);
+      if (parcel.ready * computation() > done) latency = 0;
+      done = std::max(done, parcel.ready * computation()) + on_the_link(bytes) + messages * network_.latency_seconds;
+      latency += messages * network_.latency_seconds;
+      if (!costs_.on_gpu) step_.copying += through_sockets(2 * bytes) / per_host_;
+    }
+    return after(done + round_trip, latency + round_trip);
+  }
+
+  // Each bucket passes three stages in turn: to the servers, through their update, and back.
+  Prediction through_servers() {
+    const double messages = std::max<double>(hosts_, at_.servers / per_host_) * network_.latency_seconds;
+    double pushed = 0;
+    double updated = 0;
+    double pulled = 0;
+    for (const Parcel& parcel : parcels(false)) {
+      const double crossing = on_the_link(parcel.bytes * std::max(1.0, hosts_ / at_.servers)) + messages;
+      const double share = parcel.bytes / kBytesPerWeight / weights_ / at_.servers;
+      pushed = std::max(pushed, parcel.ready * computation()) + crossing;
+      updated = std::max(updated, pushed) + share * passes(kOptimizerPasses + hosts_);
+      pulled = std::max(pulled, updated) + crossing;
+      step_.copying += through_sockets(2 * parcel.bytes) / per_host_;
+    }
+    const double round_trip = 2 * kLatenciesPerDelivery * network_.latency_seconds;
+    return after(pulled + round_trip, 2 * messages + round_trip);
+  }
+
+  // Nothing overlaps within a worker, and a server attends to one worker at a time. A step is one push of each.
+  Prediction at_own_pace() {
+    const double bytes = weights_ * kBytesPerWeight;
+    step_.update = passes(kOptimizerPasses + 2);
+    step_.latency = 2 * kLatenciesPerDelivery * network_.latency_seconds;
+    const double service = (2 * on_the_link(bytes) + passes(kOptimizerPasses)) / at_.servers + step_.latency;
+    const double own = step_.seconds();
+    step_.bandwidth = std::max({2 * on_the_link(bytes), service - step_.latency, at_.workers * service - own,
+                                per_host_ * on_the_link(bytes) - own});
+    return step_;
+  }
+
+  const Costs& costs_;
+  const Network& network_;
+  const Arrangement& at_;
+  double hosts_;
+  double per_host_;
+  double weights_;
+  Prediction step_;
+};
+
+}  // namespace
+
+std::string Arrangement::options() const {
+  return fmt::format("--sync {}{}{}", to_string(mode), servers > 0 ? fmt::format(" --servers {}", servers) : "",
+                     push_every > 1 ? fmt::format(" --push-every {}", push_every) : "");
+}
+
+Costs calibrate(const report::RunRecord& run) {
+  if (!run.summary) refuse("{}: the run has not finished; one of 50 steps is enough", run.name);
+  const report::RunSummary& summary = *run.summary;
+  if (!summary.step) refuse("{}: the cost model covers nets, and this is another kind of model", run.name);
+  if (!(summary.gradient_seconds > 0)) refuse("{}: its last job took too few steps to time; take 50", run.name);
+
+  const auto workers = static_cast<double>(summary.workers.size());
+  const double batch = std::ceil(static_cast<double>(summary.global_batch) / workers);  // the first worker's
+  double updating = summary.mean_seconds_in("update") * workers;
+  for (const report::RankRecord& server : summary.servers) updating += server.seconds_in("update");
+  const auto steps = static_cast<double>(summary.steps - summary.resumed_at);
+  const double passes = steps * static_cast<double>(summary.step->weights) * (kOptimizerPasses + workers);
+  return {.step = *summary.step,
+          .gradient_seconds = summary.gradient_seconds / batch,
+          .input_seconds = summary.mean_seconds_in("input") / steps / batch,
+          .unevenness = summary.gradient_deviation / summary.gradient_seconds,
+          .pass_seconds = std::max(updating / passes, kLeastPassSeconds),
+          .on_gpu = !summary.device.starts_with("cpu")};
+}
+
+Prediction predict(const Costs& costs, const Network& network, const Arrangement& arrangement) {
+  return Model(costs, network, arrangement).predict();
+}
+
+}  // namespace windlass::sweep

@@ -1,0 +1,68 @@
+#include "sweep/recommendation.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace windlass::sweep {
+namespace {
+
+constexpr double kGainForMoreServers = 1.1;
+constexpr double kGainForAnotherResult = 1.2;
+constexpr double kGoodEfficiency = 0.85;
+constexpr double kLeastShareToName = 0.03;
+constexpr int kMostLocalSteps = 64;
+
+Forecast best_with_servers(const Costs& costs, const Network& network, Forecast best, SyncMode mode) {
+  Arrangement arrangement = best.arrangement;
+  arrangement.mode = mode;
+  const int most = mode == SyncMode::bsp ? arrangement.worker_hosts() : arrangement.workers;
+  for (arrangement.servers = 1; arrangement.servers <= most; arrangement.servers *= 2) {
+    const Forecast other = forecast(costs, network, arrangement);
+    if (other.efficiency > kGainForMoreServers * best.efficiency) best = other;
+  }
+  return best;
+}
+
+}  // namespace
+
+std::string Forecast::bottleneck() const {
+  const bool at_servers = arrangement.servers > 0 && arrangement.servers < arrangement.worker_hosts();
+  const auto [seconds, cause] = std::ranges::max(std::to_array<std::pair<double, const char*>>({
+                                                     {kLeastShareToName * step.seconds(), "computation"},
+                                                     {step.input, "input"},
+                                                     {step.update, "the update"},
+                                                     {step.uneven_steps, "uneven steps"},
+                                                     {step.bandwidth, at_servers ? "the servers' links" : "bandwidth"},
+                                                     {step.latency, "latency"},
+                                                     {step.copying, "the exchange's CPU time"},
+                                                 }),
+                                                 {}, &std::pair<double, const char*>::first);
+  return cause;
+}
+
+Forecast forecast(const Costs& costs, const Network& network, const Arrangement& arrangement) {
+  const Prediction step = predict(costs, network, arrangement);
+  return {arrangement, step, predict(costs, network, {.batch = arrangement.batch}).seconds() / step.seconds()};
+}
+
+Forecast recommend(const Costs& costs, const Network& network, const Arrangement& arrangement) {
+  const Forecast allreduce =
+      forecast(costs, network, {arrangement.workers, arrangement.workers_per_host, arrangement.batch});
+  return arrangement.worker_hosts() > 1 ? best_with_servers(costs, network, allreduce, SyncMode::bsp) : allreduce;
+}
+
+std::optional<Forecast> inexact_alternative(const Costs& costs, const Network& network, const Forecast& exact) {
+  if (exact.efficiency >= kGoodEfficiency || exact.arrangement.worker_hosts() == 1) return std::nullopt;
+  Forecast best = exact;
+  Arrangement local{exact.arrangement.workers, exact.arrangement.workers_per_host, exact.arrangement.batch};
+  for (local.push_every = 2; local.push_every <= kMostLocalSteps && best.efficiency < kGoodEfficiency;
+       local.push_every *= 2) {
+    if (const Forecast other = forecast(costs, network, local); other.efficiency > best.efficiency) best = other;
+  }
+  local.push_every = 1;
+  const Forecast stale = best_with_servers(costs, network, forecast(costs, network, local), SyncMode::ssp);
+  if (stale.efficiency > kGainForMoreServers * best.efficiency) best = stale;
+  return best.efficiency > kGainForAnotherResult * exact.efficiency ? std::optional(best) : std::nullopt;
+}
+
+}  // namespace windlass::sweep
