@@ -108,7 +108,7 @@ StepScalars step_scalars(const OptimizerSettings& settings, std::int64_t step, s
                       .l1_decay = settings.l1_decay ? settings.weight_decay : 0,
                       .momentum = settings.momentum,
                       .square_decay = adam ? settings.momentum2 : settings.rms_decay,
-                      .rate_after_history = settings.as_pytorch};
+                      .rate_after_history = settings.as_pytorch ? 1.0F : 0.0F};
   RateScaling(settings).apply(scalars, learning_rate(settings.schedule, step), updates);
   return scalars;
 }

@@ -17,8 +17,12 @@ struct StepScalars {
   float momentum = 0;
   float square_decay = 0;  // of RMSProp's and Adam's mean squares
   float delta = 0;
-  float shrinkage = 0;              // the share of each weight that decoupled decay takes
-  bool rate_after_history = false;  // of SGD
+  float shrinkage = 0;           // the share of each weight that decoupled decay takes
+  float rate_after_history = 0;  // of SGD: 1 or 0
+
+  // By arithmetic, since a branch would keep GCC from vectorising the update.
+  WINDLASS_PORTABLE float early_rate() const { return rate_after_history + (1 - rate_after_history) * rate; }
+  WINDLASS_PORTABLE float late_rate() const { return rate_after_history * rate + (1 - rate_after_history); }
 
   WINDLASS_PORTABLE StepScalars multiplied(float rate_multiplier, float decay_multiplier) const {
     StepScalars result = *this;
@@ -51,15 +55,15 @@ namespace rules {
 struct Sgd {
   static constexpr int kHistories = 1;
   WINDLASS_PORTABLE float operator()(const StepScalars& s, float gradient, History& h) const {
-    h.first = s.momentum * h.first + (s.rate_after_history ? 1 : s.rate) * gradient;
-    return (s.rate_after_history ? s.rate : 1) * h.first;
+    h.first = s.momentum * h.first + s.early_rate() * gradient;
+    return s.late_rate() * h.first;
   }
 };
 
 struct Nesterov {
   static constexpr int kHistories = 1;
   WINDLASS_PORTABLE float operator()(const StepScalars& s, float gradient, History& h) const {
-    const float before = (s.rate_after_history ? s.rate : 1) * h.first;
+    const float before = s.late_rate() * h.first;
     return (1 + s.momentum) * Sgd{}(s, gradient, h) - s.momentum * before;
   }
 };
