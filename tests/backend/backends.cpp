@@ -19,8 +19,8 @@ std::vector<std::string> backend_names() {
   std::vector<std::string> names{std::string(kThreaded)};
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) names.emplace_back(hwy::TargetName(target));
   // Each simulated GPU takes another way through the libraries.
-  names.insert(names.end(), {"simulated_gpu_no_cudnn", "simulated_gpu_tf32", "simulated_gpu_bf16_unfused", "cuda_fp32",
-                             "cuda_tf32", "cuda_bf16"});
+  names.insert(names.end(), {"simulated_gpu_no_cudnn", "simulated_gpu_tf32", "simulated_gpu_bf16",
+                             "simulated_gpu_bf16_unfused", "cuda_fp32", "cuda_tf32", "cuda_bf16"});
   return names;
 }
 

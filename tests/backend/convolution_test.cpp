@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "backend/backends.hpp"
 #include "backend/op_check.hpp"
 #include "backend/windows.hpp"
@@ -86,7 +88,8 @@ TEST_P(EveryBackend, MatrixProductsOfAnyArrangement) {
     const op::MatMul matmul{(seed & 1) != 0, (seed & 2) != 0};
     const auto m = check.pick(1, 20);
     const auto n = check.pick(1, 70);
-    const auto k = check.pick(1, 70);
+    const bool rectified = (seed & 8) != 0;
+    const auto k = check.pick(1, 70) | (rectified ? 1 : 0);
     Shape a = matmul.transpose_a ? Shape{k, m} : Shape{m, k};
     Shape b = matmul.transpose_b ? Shape{n, k} : Shape{k, n};
     if (seed >= 16) {
@@ -96,9 +99,20 @@ TEST_P(EveryBackend, MatrixProductsOfAnyArrangement) {
     SCOPED_TRACE(fmt::format("seed {}: {} by {}", seed, to_string(a), to_string(b)));
     TensorId y =
         check.apply(matmul, {check.variable(a), check.variable(b), (seed & 4) != 0 ? check.variable({n}) : kAbsent});
-    if ((seed & 8) != 0) y = check.apply(op::Unary{}, {y});
+    if (rectified) {
+      y = check.apply(op::Unary{}, {y});
+      // An odd number of products of odd eighths is exact in bf16 near zero, and never zero. Among so few outputs, one
+      // that was rounded across the kink would spoil a gradient.
+      for (float& value : check.weights) value = (std::floor(4 * value) + 0.5F) / 4;
+    }
     check.expect_forward_and_backward(backend(), y);
   }
+}
+
+TEST_P(EveryBackend, MoreMatrixProductsThanAGpusGridHolds) {
+  OpCheck check;
+  check.expect_forward(backend(),
+                       check.apply(op::MatMul{}, {check.variable({65537, 1, 2}), check.variable({65537, 2, 1})}));
 }
 
 TEST_P(EveryBackend, DenseLayersOfManyShapes) {

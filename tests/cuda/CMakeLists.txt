@@ -18,5 +18,8 @@ if(TARGET windlass_cuda_module)
 
   # A program of its own, since it may load a stub in the driver's place.
   windlass_test(cudnn SOURCES cudnn_test.cpp LIBRARIES windlass_cudnn ${CMAKE_DL_LIBS})
-  target_compile_definitions(cudnn_tests PRIVATE WINDLASS_DRIVER_STUB="${CUDA_cuda_driver_LIBRARY}")
+  add_library(windlass_described_module MODULE described_module.cpp)
+  target_link_libraries(windlass_described_module PRIVATE windlass_simulated_gpu windlass_cudnn ${CMAKE_DL_LIBS})
+  set_source_files_properties(cudnn_test.cpp described_module.cpp
+    PROPERTIES COMPILE_DEFINITIONS WINDLASS_DRIVER_STUB="${CUDA_cuda_driver_LIBRARY}")
 endif()

@@ -2,32 +2,22 @@
 
 #include "backend/cuda/module/cudnn.hpp"
 
-#include <dlfcn.h>
 #include <gtest/gtest.h>
 
 #include <array>
+
+#include "cuda/described_h100.hpp"
 
 namespace windlass::cuda {
 namespace {
 
 using Pass = Convolution::Pass;
 
-constexpr std::string_view kH100 = R"({"deviceName": "NVIDIA H100 80GB HBM3", "deviceVer": 900, "driverVer": 13000,
-  "cudaDeviceId": 0, "pciDeviceId": 0, "isTccDriver": 0, "supportCoopLaunch": 1, "warpSize": 32,
-  "multiProcessorCount": 132, "maxCtasPerSM": 32, "maxThreadsPerSM": 2048, "maxThreadsPerBlock": 1024,
-  "maxBlockSize": [1024, 1024, 64], "maxGridSize": [2147483647, 65535, 65535],
-  "maxRegistersPerSM": 65536, "regsPerBlock": 65536, "l2CacheSize": 52428800, "totalGlobalMem": 85029158912,
-  "maxSharedMemoryPerBlock": 49152, "maxSharedMemoryPerBlockOptin": 232448, "reservedSharedMemoryPerBlock": 1024,
-  "smClockRateKHz": 1980000, "memClockRateKHz": 2619000})";
-
 class CudnnForH100 : public ::testing::Test {
  protected:
   void SetUp() override {
     if (cudnnGetVersion() < 91900) GTEST_SKIP() << "these answers are those of cuDNN 9.19";
-    // The engines that are compiled at run time are offered only where some driver library loads.
-    if (dlopen("libcuda.so.1", RTLD_NOW) == nullptr && dlopen(WINDLASS_DRIVER_STUB, RTLD_NOW) == nullptr) {
-      GTEST_SKIP() << "there is neither a driver nor the toolkit's stub of one";
-    }
+    if (!testing::load_driver_or_stub()) GTEST_SKIP() << "there is neither a driver nor the toolkit's stub of one";
   }
 
   template <typename Request>
@@ -36,7 +26,7 @@ class CudnnForH100 : public ::testing::Test {
   }
 
  private:
-  Cudnn cudnn_{kH100};
+  Cudnn cudnn_{testing::kH100};
 };
 
 Convolution square(const Shape& x, const Shape& w, std::int64_t stride, std::int64_t pad) {

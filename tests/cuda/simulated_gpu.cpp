@@ -101,13 +101,14 @@ class SimulatedGpu final : public cuda::Device {
   }
 
   std::optional<cuda::Routine> prepare(const cuda::Convolution& request) override {
-    return routine(request, request.bias || request.relu ? Libraries::all : Libraries::unfused);
+    return cudnn_routine(request, request.bias || request.relu);
   }
   std::optional<cuda::Routine> prepare(const cuda::Normalization& request) override {
     if (request.addend && !request.relu) return std::nullopt;  // as cuDNN does
-    return routine(request, request.addend || request.relu ? Libraries::all : Libraries::unfused);
+    return cudnn_routine(request, request.addend || request.relu);
   }
   std::optional<cuda::Routine> prepare(const cuda::MatrixProduct& request) override {
+    if (request.batch > 65535) return std::nullopt;  // as cuBLASLt may
     return routine(request, request.bias || request.relu ? Libraries::all : Libraries::matrices);
   }
 
@@ -167,6 +168,12 @@ class SimulatedGpu final : public cuda::Device {
       });
     };
     return cuda::Routine{run, kScratchBytes};
+  }
+
+  template <typename Request>
+  std::optional<cuda::Routine> cudnn_routine(const Request& request, bool fused) {
+    if (options_.cudnn_takes && !options_.cudnn_takes(request)) return std::nullopt;
+    return routine(request, fused ? Libraries::all : Libraries::unfused);
   }
 
   SimulatedGpuOptions options_;

@@ -4,7 +4,9 @@
 // are tested without a GPU. It says nothing about the module itself.
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <variant>
 
 #include "backend/cuda/device.hpp"
 
@@ -18,6 +20,8 @@ struct GpuCalls {
   std::int64_t library_calls = 0;  // that have run, in a graph or not
 };
 
+using CudnnRequest = std::variant<cuda::Convolution, cuda::Normalization>;
+
 struct SimulatedGpuOptions {
   enum class Libraries : std::uint8_t {
     all,       // take every request
@@ -28,6 +32,7 @@ struct SimulatedGpuOptions {
   std::int64_t memory_bytes = std::int64_t{1} << 32;
   int number = 0;  // gives it its bus id
   GpuCalls* calls = nullptr;
+  std::function<bool(const CudnnRequest&)> cudnn_takes;  // if set, it may decline a request too
 };
 
 /// It is as unkind as CUDA allows: fresh memory holds NaN, nothing runs until the host waits for it, streams overtake

@@ -73,6 +73,11 @@ TEST_P(OnnxFamily, AgreesWithPyTorchOnTheSimulatedGpu) {
   expect_as_in_pytorch(GetParam(), 1);
 }
 
+TEST_P(OnnxFamily, AgreesWithPyTorchOnCuda) {
+  use("cuda");
+  if (!IsSkipped()) expect_as_in_pytorch(GetParam(), 1);
+}
+
 INSTANTIATE_TEST_SUITE_P(, OnnxFamily,
                          ::testing::Values("resnet", "mobilenet", "unet", "volume", "transformer", "stateful", "dice",
                                            "masked", "idioms"),

@@ -1,6 +1,7 @@
 // The ops that go to cuDNN and cuBLASLt. Support depends on the shape, the GPU and the libraries' versions, so each op
 // asks for its fused form, then for its plain form, and then falls back on kernels of ours.
 
+#include <algorithm>
 #include <numeric>
 #include <optional>
 #include <utility>
@@ -10,6 +11,9 @@
 
 namespace windlass::cuda {
 namespace {
+
+/// cuBLASLt may have no algorithm for a batch that is longer than a grid's last axis.
+constexpr std::int64_t kMostMatricesInCall = 65535;
 
 /// A routine with its place in a node's scratch memory.
 class Call {
@@ -165,7 +169,9 @@ Launches lower(Site& site, const op::MatMul& matmul) {
   const Tensor& y = site.output();
   const Walk batches = make_walk({y.shape.begin(), y.shape.end() - 2},
                                  {batch_strides(y), batch_strides(site.input(0)), batch_strides(site.input(1))});
-  MatrixProduct request{.precision = site.gpu.options().precision, .batch = batches.extents[batches.axes - 1]};
+  const std::int64_t run = batches.extents[batches.axes - 1];
+  MatrixProduct request{.precision = site.gpu.options().precision,
+                        .batch = ceil_div(run, ceil_div(run, kMostMatricesInCall))};
   const auto matrix = [&](TensorId id, int operand, bool transposed) {
     const bool half = site.plan.half[id];
     for (int axis = 0; axis < batches.axes; ++axis) {
@@ -179,11 +185,14 @@ Launches lower(Site& site, const op::MatMul& matmul) {
   request.b = matrix(site.node.input(0), 1, matmul.transpose_a);
   request.d = matrix(site.node.output(0), 0, false);
 
-  const auto multiply = [batches, batch = request.batch](const Call& call) -> Launches {
+  const auto multiply = [batches, run, batch = request.batch](const Call& call) -> Launches {
     return [=](const Frame& f) {
-      for (std::int64_t first = 0; first < batches.count; first += batch) {
-        const Walk::Offsets at = batches.offsets(first);
-        call(f, {f.input(1).from(at.of[2]), f.input(0).from(at.of[1]), f.output().from(at.of[0]), f.input(2)});
+      for (std::int64_t first = 0; first < batches.count; first += run) {
+        // The last call of a run may overlap the one before, and writes those products again.
+        for (std::int64_t done = 0; done < run; done += batch) {
+          const Walk::Offsets at = batches.offsets(first + std::min(done, run - batch));
+          call(f, {f.input(1).from(at.of[2]), f.input(0).from(at.of[1]), f.output().from(at.of[0]), f.input(2)});
+        }
       }
     };
   };

@@ -1,7 +1,6 @@
 #include "backend/cuda/module/cublas.hpp"
 
 #include <cstdint>
-#include <limits>
 #include <memory>
 
 namespace windlass::cuda {
@@ -65,7 +64,6 @@ struct Product {
 Cublas::Cublas(cudaStream_t stream) : stream_(stream) { check_cublas(cublasLtCreate(handle_.out()), "starting"); }
 
 std::optional<Routine> Cublas::prepare(const MatrixProduct& request) {
-  if (request.batch > std::numeric_limits<std::int32_t>::max()) return {};
   const auto product = std::make_shared<Product>(request);
   // The heuristics read nothing of this pointer but its alignment.
   if (request.bias) product->set_bias(reinterpret_cast<const void*>(kOperandAlignment));  // NOLINT(*-no-int-to-ptr)
