@@ -4,7 +4,7 @@
 include(CMakePackageConfigHelpers)
 
 set(bundle lib/windlass)
-set_target_properties(windlass windlass_shared PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+windlass_installable(windlass windlass_shared)
 
 install(TARGETS windlass RUNTIME_DEPENDENCY_SET needed RUNTIME DESTINATION bin)
 install(TARGETS windlass_shared EXPORT windlass RUNTIME_DEPENDENCY_SET needed LIBRARY DESTINATION lib)

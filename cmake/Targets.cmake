@@ -26,3 +26,9 @@ function(windlass_library name)
   target_include_directories(windlass_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(windlass_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
+
+# windlass_installable(TARGET...): installed copies find their libraries where the build did. The built files get that
+# same path at once, since CMake would pad theirs with an empty entry, which stands for the working folder.
+function(windlass_installable)
+  set_target_properties(${ARGN} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+endfunction()

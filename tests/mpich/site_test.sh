@@ -8,7 +8,8 @@ ln -s "$("$root/cmake/environment" "$root/tests/mpich/environment.yml")" "$scrat
 miniature_checkout
 export WINDLASS_MPI=auto
 
-printf '%s\n' 'find_package(MPI REQUIRED COMPONENTS C)' 'target_link_libraries(windlass MPI::MPI_C)' >>CMakeLists.txt
+printf '%s\n' 'find_package(MPI REQUIRED COMPONENTS C)' 'target_link_libraries(windlass MPI::MPI_C)' \
+  'windlass_installable(windlass)' 'install(TARGETS windlass)' >>CMakeLists.txt
 cat >src/main.cpp <<'END'
 #include <mpi.h>
 
@@ -27,6 +28,10 @@ says "Building against the MPI library of $scratch/site/bin/mpicc"
 says $'\nMPICH'
 PATH=$scratch/site/bin:$PATH succeeds unshare --net ./run windlass
 says_only MPICH
+
+# Whoever supplies the working folder, as with a data set, must not get to supply a library.
+mkdir planted && echo 'not a library' >planted/libc.so.6
+succeeds env --chdir=planted ../build/bin/windlass
 
 PATH=$scratch/site/bin:$PATH WINDLASS_MPI=bundled succeeds ./run windlass
 says 'Building against the bundled Open MPI'
