@@ -129,11 +129,6 @@ void TableService::on_own_shard(std::uint64_t table, const std::function<void(co
   if (owner_) task(owner_->whole_shard(table));
 }
 
-std::vector<std::uint64_t> TableService::own_tables() {
-  const std::scoped_lock lock(mutex_);
-  return owner_ ? owner_->tables() : std::vector<std::uint64_t>{};
-}
-
 std::shared_ptr<detail::PendingCall> TableService::begin_call(std::shared_ptr<void> outputs) {
   if (!is_worker_) refuse("only workers use tables and clocks: a server need only return, and serves until all have");
   expect(!closed_, "tables are used before their service closes");

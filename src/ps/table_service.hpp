@@ -59,9 +59,6 @@ class TableService {
   /// Runs `task` on this rank's shard of a table, if it has one.
   void on_own_shard(std::uint64_t table, const std::function<void(const WholeShard&)>& task);
 
-  /// The numbers of the tables of which this rank has a shard.
-  std::vector<std::uint64_t> own_tables();
-
   bool takes_calls() const { return is_worker_ && !closed_; }
   int owners() const { return static_cast<int>(lines_.size()); }
   std::uint64_t number_new_table() { return ++tables_made_; }

@@ -10,8 +10,6 @@ namespace {
 
 constexpr std::size_t kWalkBytes = std::size_t{512} << 10U;
 
-std::string name_of_table(std::uint64_t number) { return fmt::format("table_{}", number); }
-
 }  // namespace
 
 RowType row_type_of(const TableShape& shape) { return {shape.width, shape.value_bytes == sizeof(double)}; }
@@ -55,18 +53,6 @@ void keep_own_rows(const WholeShard& shard, std::span<const std::uint64_t> keys,
 void restore_shard(const WholeShard& shard, const std::string& name, const SavedState& state) {
   shard.rows.reset();
   state.read_rows(name, row_type_of(shard.shape), [&](auto keys, auto rows) { keep_own_rows(shard, keys, rows); });
-}
-
-void save_tables(TableService& service, StateWriter& state) {
-  for (const auto number : service.own_tables()) {
-    service.on_own_shard(number, [&](const WholeShard& shard) { save_shard(shard, name_of_table(number), state); });
-  }
-}
-
-void restore_tables(TableService& service, const SavedState& state) {
-  for (const auto number : service.own_tables()) {
-    service.on_own_shard(number, [&](const WholeShard& shard) { restore_shard(shard, name_of_table(number), state); });
-  }
 }
 
 }  // namespace windlass

@@ -21,8 +21,4 @@ void keep_own_rows(const WholeShard& shard, std::span<const std::uint64_t> keys,
 
 void restore_shard(const WholeShard& shard, const std::string& name, const SavedState& state);
 
-/// This rank's shards of all tables, named by their numbers. Call each on every rank after TableService::halt.
-void save_tables(TableService& service, StateWriter& state);
-void restore_tables(TableService& service, const SavedState& state);
-
 }  // namespace windlass

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <ranges>
 
 #include "base/fail.hpp"
 #include "cluster/failure.hpp"
@@ -135,11 +134,6 @@ Message TableOwner::next_page(const Request& request) {
   Message reply = reply_of(key_bytes.size() + values.size());
   std::ranges::copy(values, std::ranges::copy(key_bytes, outputs_of(reply).begin()).out);
   return reply;
-}
-
-std::vector<std::uint64_t> TableOwner::tables() const {
-  const auto numbers = std::views::keys(tables_);
-  return {numbers.begin(), numbers.end()};
 }
 
 WholeShard TableOwner::whole_shard(std::uint64_t table, std::string_view arguments) {

@@ -27,7 +27,6 @@ class TableOwner {
   bool all_left() const { return slowest_clock_ == kLeft; }
   void hold_changes(bool hold) { holding_ = hold; }
 
-  std::vector<std::uint64_t> tables() const;
   WholeShard whole_shard(std::uint64_t table, std::string_view arguments = {});
 
  private:
