@@ -1,11 +1,12 @@
 """Holds `windlass estimate` against runs on rate-limited hosts that it was not calibrated on. Needs root.
 
-Each net is calibrated by one run of two workers on two hosts at 1 Gbit/s. The cases differ from it in the link, the
+Each net is calibrated by the median of three runs of two workers on two hosts at 1 Gbit/s. The cases differ from it in the link, the
 number of hosts or the mode, and the model is told only the link's payload rate and the layout.
 """
 
 import argparse
 import json
+import statistics
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,18 +39,20 @@ CASES = {
 }
 
 
-def measure(case: Case, command: list[str], out: Path, seconds: float) -> float:
-    """The seconds of a step."""
-    options = [f"--launch-by=bench_on_hosts {case.megabits}mbit", "--rounds=1", f"--seconds={seconds}", f"--out={out}"]
+def measure(case: Case, command: list[str], out: Path, args: argparse.Namespace) -> tuple[float, Path]:
+    """The seconds of a step in the median round, and that round's run."""
+    options = [f"--launch-by=bench_on_hosts {case.megabits}mbit", f"--seconds={args.seconds}", f"--out={out}"]
+    options.append(f"--rounds={3 if case == CALIBRATION else args.rounds}")
     output_of("windlass", "sweep", *options, *case.layout(), *command)
-    (result,) = json.loads((out / "sweep.json").read_text())["results"]
-    return float(result["global_batch"] / result["steady_samples_per_second"])
+    summaries = {path.parent: json.loads(path.read_text()) for path in out.glob("*/*/Windlass-*/summary.json")}
+    return statistics.median_low((run["global_batch"] / run["steady_samples_per_second"], folder) for folder, run in summaries.items())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     workloads.add_options(parser)
     parser.add_argument("--seconds", type=float, default=2, help="of each run; default: %(default)s")
+    parser.add_argument("--rounds", type=workloads.positive, default=1, help="of each case; default: %(default)s")
     parser.add_argument("--out", type=Path, help="keeps the runs, and the same command continues there")
     args = parser.parse_args()
     output_of(ROOT / "run", "build", "bench_on_hosts")
@@ -59,14 +62,13 @@ def main() -> None:
             folder = (args.out or Path(scratch)).resolve() / workload.name
             folder.mkdir(parents=True, exist_ok=True)
             command = training(workload, folder)
-            measure(CALIBRATION, command, folder / "calibration", args.seconds)
-            (run,) = folder.glob("calibration/*/*/Windlass-1")
+            _, run = measure(CALIBRATION, command, folder / "calibration", args)
             for case in CASES.get(workload.name, CASES["cifar10_quick"]):
                 cells = [str(value) for value in (case.megabits, case.workers, case.servers, case.sync)]
                 link = f"--link={case.megabits * TCP_PAYLOAD / 1000}"
                 estimate = json.loads(output_of("windlass", "estimate", run, "--json", link, *case.layout()))
                 predicted = estimate["predictions"][0]["step_seconds"]
-                measured = measure(case, command, folder / "-".join(cells), args.seconds)
+                measured, _ = measure(case, command, folder / "-".join(cells), args)
                 cells += [f"{1e3 * measured:.1f}", f"{1e3 * predicted:.1f}", f"{predicted / measured - 1:+.0%}"]
                 print(f"| {workload.name} | {' | '.join(cells)} |", flush=True)
 

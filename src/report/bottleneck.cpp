@@ -85,7 +85,7 @@ std::string name_bottleneck(const RunRecord& run) {
   }
   return fmt::format(
       "The bottleneck is computation, as it should be: gradients take {} of a worker's time. More workers should help, "
-      "and `windlass inspect --profile` shows the slowest layers.",
+      "and windlass inspect --profile shows the slowest layers.",
       percent(seconds("gradients") / total));
 }
 

@@ -47,7 +47,8 @@ void take_fabric(const Json& fabric, RunRecord& run) {
   run.crowded = fabric.at("crowded");
   run.warnings = fabric.at("warnings").get<std::vector<std::string>>();
   run.platform = fabric.at("versions").get<std::map<std::string, std::string>>();
-  run.platform["mpi"] = fabric.at("mpi_library");
+  const std::string library = fabric.at("mpi_library");
+  run.platform["mpi"] = library.substr(0, library.find(", package"));
   for (const Json& rank : fabric.at("ranks")) {
     run.platform["processor"] = rank.at("processor");
     if (const std::string name = rank.at("fabric"); !name.empty()) run.platform["fabric"] = name;

@@ -18,6 +18,7 @@ using Style = Series::Style;
 
 constexpr std::array kPhases{"gradients", "input",   "update",     "local_update", "push",
                              "pull",      "waiting", "validation", "saving"};
+constexpr const char* kOwnWork = "ms of own work on a batch";
 constexpr std::size_t kMostWorkerBars = 12;
 constexpr std::size_t kMostServerBars = 4;
 constexpr std::size_t kMostStalenessBars = 16;
@@ -140,14 +141,25 @@ BarChart phases_by_rank(const RunSummary& summary) {
   return chart;
 }
 
-LineChart stragglers(const RunSummary& summary) {
+std::string stragglers_title(const RunSummary& summary) {
+  return fmt::format("Stragglers: the slowest is {} on {}", summary.slowest().name(), summary.slowest().host);
+}
+
+BarChart few_stragglers(const RunSummary& summary) {
+  BarChart chart{stragglers_title(summary), kOwnWork, {"ms"}};
+  for (const RankRecord& worker : summary.workers)
+    chart.bars.push_back({worker.name(), {1e3 * worker.seconds_per_batch()}});
+  return chart;
+}
+
+LineChart many_stragglers(const RunSummary& summary) {
   Curve each;
   for (const RankRecord& worker : summary.workers)
     each.push_back({static_cast<double>(worker.index), 1e3 * worker.seconds_per_batch()});
   const double usual = 1e3 * summary.median_seconds_per_batch();
-  return {fmt::format("Stragglers: the slowest is {} on {}", summary.slowest().name(), summary.slowest().host),
+  return {stragglers_title(summary),
           {"worker", Scale::counts},
-          {"ms of own work on a batch", Scale::from_zero},
+          {kOwnWork, Scale::from_zero},
           {{"each worker", each, Style::marks},
            {"median of the others", {{0, usual}, {each.back().x, usual}}, Style::guide}}};
 }
@@ -166,7 +178,11 @@ BarChart staleness(const std::vector<double>& counts) {
 
 void draw_ranks(Element grid, const RunSummary& summary) {
   draw(phases_by_rank(summary), grid);
-  if (summary.workers.size() > 1) draw(stragglers(summary), grid);
+  if (summary.workers.size() > kMostWorkerBars) {
+    draw(many_stragglers(summary), grid);
+  } else if (summary.workers.size() > 1) {
+    draw(few_stragglers(summary), grid);
+  }
   if (summary.staleness.size() > 1 || !summary.servers.empty()) draw(staleness(summary.staleness), grid);
 }
 
@@ -180,7 +196,7 @@ void add_runs(Element page, Runs runs) {
     for (const std::string& warning : run.warnings) page.add("p", {{"class", "warning"}}, "Warning: " + warning);
   }
   const bool any_finished = std::ranges::any_of(runs, [](const RunRecord& run) { return run.summary.has_value(); });
-  if (any_finished) page.add_table(comparison(runs), 1);
+  if (any_finished) page.add_table(comparison(runs), 1 + runs.size());
   const Element grid = page.add("div", {{"class", "charts"}});
   draw_curves(grid, runs);
   if (runs.size() > 1 && any_finished) draw(phases_by_run(runs), grid);

@@ -65,16 +65,20 @@ class Model {
                : std::min(1.0, (static_cast<double>(parts) + 0.5) / static_cast<double>(finished.size()));
   }
 
-  /// In the order in which they are ready. Adds the work that factors cause to the step.
-  std::vector<Parcel> parcels(bool may_factor) {
+  bool sends_factors(const StepProfile::DenseLayer& layer) const {
+    return at_.servers == 0 && at_.push_every == 1 && hosts_ > 1 &&
+           at_.batch * at_.workers <= static_cast<double>(layer.largest_batch);
+  }
+
+  /// In the order in which they are ready.
+  std::vector<Parcel> parcels() const {
     std::vector<Parcel> parcels;
     std::vector<Range> factored;
     for (const auto& layer : costs_.step.dense_layers) {
-      if (!may_factor || at_.batch * at_.workers > static_cast<double>(layer.largest_batch)) continue;
+      if (!sends_factors(layer)) continue;
       const auto widths = static_cast<double>(layer.height + layer.width);
       parcels.push_back({ready_at(layer.offset), per_host_ * at_.batch * widths * kBytesPerWeight, true});
       factored.insert(factored.begin(), {layer.offset, layer.offset + layer.height * layer.width});
-      step_.copying += (hosts_ - 1) * layer.share_of_work * step_.gradients;
     }
     const bool by_nccl = costs_.on_gpu && at_.servers == 0;
     const int owners = by_nccl ? 1 : at_.servers > 0 ? at_.servers : at_.workers;
@@ -87,31 +91,46 @@ class Model {
 
   /// A step ends when both the worker and the network are done. `latency` is a part of `network_done`.
   Prediction after(double network_done, double latency) {
-    const double exposed = std::max(0.0, network_done - computation() - step_.copying) / at_.push_every;
+    const double worker_done = computation() + (at_.push_every == 1 ? step_.copying + step_.update : 0);
+    const double exposed = std::max(0.0, network_done - worker_done) / at_.push_every;
     step_.latency = std::min(exposed, latency / at_.push_every);
     step_.bandwidth = exposed - step_.latency;
     step_.copying /= at_.push_every;
     return step_;
   }
 
+  // Each host multiplies the factors of all, in place of its own product in backward, and updates those layers whole.
+  void add_updates() {
+    double sharded = 1;
+    double share_of_work = 0;
+    for (const auto& layer : costs_.step.dense_layers) {
+      if (!sends_factors(layer)) continue;
+      sharded -= static_cast<double>(layer.height * layer.width) / weights_;
+      share_of_work += layer.share_of_work;
+    }
+    const double sums = passes(kOptimizerPasses + per_host_ + hosts_ - 1) / at_.workers;
+    const double relaying = passes(per_host_ + 2) * (hosts_ - 1) / hosts_ / per_host_;
+    step_.update = sharded * (sums + relaying) / at_.push_every + (1 - sharded) * passes(kOptimizerPasses) / per_host_ +
+                   hosts_ * share_of_work * step_.gradients;
+    if (at_.push_every > 1) step_.update += passes(kOptimizerPasses + 2);
+    step_.gradients *= 1 - share_of_work;
+  }
+
   // A host sends its gradients and its owners' weights down the same link. NCCL's trees pay latency by their depth,
   // while each of our owners has a message for every other host.
   Prediction by_allreduce() {
-    const double local_steps = at_.push_every > 1 ? passes(kOptimizerPasses + 2) : 0;
-    const double sums = passes(kOptimizerPasses + per_host_ + hosts_ - 1) / at_.workers;
-    const double relaying = passes(per_host_ + 2) * (hosts_ - 1) / hosts_ / per_host_;
-    step_.update = costs_.on_gpu ? 0 : local_steps + (sums + relaying) / at_.push_every;
+    if (!costs_.on_gpu) add_updates();
     if (hosts_ == 1) return step_;
 
-    const double messages = costs_.on_gpu ? 2 * std::log2(hosts_) : 2 * (hosts_ - 1);
+    const double messages = (costs_.on_gpu ? 2 * std::log2(hosts_) : 2 * (hosts_ - 1)) * network_.latency_seconds;
     const double round_trip = 2 * kLatenciesPerDelivery * network_.latency_seconds;
     double done = 0;
     double latency = 0;  // since the link was last idle
-    for (const Parcel& parcel : parcels(at_.push_every == 1)) {
+    for (const Parcel& parcel : parcels()) {
       const double bytes = parcel.bytes * (hosts_ - 1) * (parcel.is_factors ? 1 : 2 / hosts_);
-      if (parcel.ready * computation() > done) latency = 0;
-      done = std::max(done, parcel.ready * computation()) + on_the_link(bytes) + messages * network_.latency_seconds;
-      latency += messages * network_.latency_seconds;
+      const double ready = parcel.ready * computation();
+      latency = (ready > done ? 0 : latency) + messages;
+      done = std::max(done, ready) + on_the_link(bytes) + messages;
       if (!costs_.on_gpu) step_.copying += through_sockets(2 * bytes) / per_host_;
     }
     return after(done + round_trip, latency + round_trip);
@@ -123,7 +142,7 @@ class Model {
     double pushed = 0;
     double updated = 0;
     double pulled = 0;
-    for (const Parcel& parcel : parcels(false)) {
+    for (const Parcel& parcel : parcels()) {
       const double crossing = on_the_link(parcel.bytes * std::max(1.0, hosts_ / at_.servers)) + messages;
       const double share = parcel.bytes / kBytesPerWeight / weights_ / at_.servers;
       pushed = std::max(pushed, parcel.ready * computation()) + crossing;
@@ -163,24 +182,42 @@ std::string Arrangement::options() const {
                      push_every > 1 ? fmt::format(" --push-every {}", push_every) : "");
 }
 
+Arrangement arrangement_of(const report::RunRecord& run) {
+  const auto& workers = run.summary->workers;
+  const auto count = static_cast<int>(workers.size());
+  const auto servers = static_cast<int>(run.summary->servers.size());
+  return {count, static_cast<int>(std::ranges::count(workers, workers.front().host, &report::RankRecord::host)),
+          static_cast<double>(run.summary->global_batch) / count, choose_sync_mode(std::nullopt, servers), servers};
+}
+
 Costs calibrate(const report::RunRecord& run) {
   if (!run.summary) refuse("{}: the run has not finished; one of 50 steps is enough", run.name);
   const report::RunSummary& summary = *run.summary;
   if (!summary.step) refuse("{}: the cost model covers nets, and this is another kind of model", run.name);
   if (!(summary.gradient_seconds > 0)) refuse("{}: its last job took too few steps to time; take 50", run.name);
 
-  const auto workers = static_cast<double>(summary.workers.size());
-  const double batch = std::ceil(static_cast<double>(summary.global_batch) / workers);  // the first worker's
-  double updating = summary.mean_seconds_in("update") * workers;
-  for (const report::RankRecord& server : summary.servers) updating += server.seconds_in("update");
+  Arrangement arrangement = arrangement_of(run);
+  arrangement.batch = std::ceil(arrangement.batch);  // the first worker's
   const auto steps = static_cast<double>(summary.steps - summary.resumed_at);
-  const double passes = steps * static_cast<double>(summary.step->weights) * (kOptimizerPasses + workers);
-  return {.step = *summary.step,
-          .gradient_seconds = summary.gradient_seconds / batch,
-          .input_seconds = summary.mean_seconds_in("input") / steps / batch,
-          .unevenness = summary.gradient_deviation / summary.gradient_seconds,
-          .pass_seconds = std::max(updating / passes, kLeastPassSeconds),
-          .on_gpu = !summary.device.starts_with("cpu")};
+  Costs costs{.step = *summary.step,
+              .gradient_seconds = summary.gradient_seconds / arrangement.batch,
+              .input_seconds = summary.mean_seconds_in("input") / steps / arrangement.batch,
+              .unevenness = summary.gradient_deviation / summary.gradient_seconds,
+              .on_gpu = !summary.device.starts_with("cpu")};
+
+  // The model is linear in both costs, so they follow from what it makes of the run's own layout.
+  const auto own_step = [&] { return predict(costs, {.bytes_per_second = HUGE_VAL}, arrangement); };
+  costs.gradient_seconds *= summary.gradient_seconds / own_step().gradients;
+  const double products = own_step().update;
+  costs.pass_seconds = 1;
+  double passes = own_step().update - products;
+  double updating = summary.mean_seconds_in("update") / steps - products;
+  if (arrangement.servers > 0) {
+    passes = static_cast<double>(costs.step.weights) * (kOptimizerPasses + arrangement.workers);
+    for (const report::RankRecord& server : summary.servers) updating += server.seconds_in("update") / steps;
+  }
+  costs.pass_seconds = std::max(passes > 0 ? updating / passes : 0, kLeastPassSeconds);
+  return costs;
 }
 
 Prediction predict(const Costs& costs, const Network& network, const Arrangement& arrangement) {

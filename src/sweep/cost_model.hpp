@@ -42,15 +42,18 @@ struct Arrangement {
   std::string options() const;
 };
 
+/// Of a finished run, as if its mode were the default.
+Arrangement arrangement_of(const report::RunRecord& run);
+
 /// The seconds of a step, by cause. Those of the network are what computation does not hide.
 struct Prediction {
   double gradients = 0;
   double input = 0;
-  double update = 0;
+  double update = 0;  // with the products of factors
   double uneven_steps = 0;
   double bandwidth = 0;
   double latency = 0;
-  double copying = 0;  // through sockets, and multiplying other hosts' factors
+  double copying = 0;  // through sockets
 
   double seconds() const { return gradients + input + update + uneven_steps + bandwidth + latency + copying; }
 };

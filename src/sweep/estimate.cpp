@@ -72,11 +72,9 @@ Basis choose_basis(const EstimateOptions& options) {
   const report::RunRecord run = report::read_run(options.run);
   Basis basis;
   choose_costs(options, run, basis);
-  const auto& workers = run.summary->workers;
-  basis.workers_per_host =
-      options.workers_per_node.value_or(std::ranges::count(workers, workers.front().host, &report::RankRecord::host));
-  basis.batch = options.batch ? static_cast<double>(*options.batch)
-                              : static_cast<double>(run.summary->global_batch) / static_cast<double>(workers.size());
+  const Arrangement own = arrangement_of(run);
+  basis.workers_per_host = options.workers_per_node.value_or(own.workers_per_host);
+  basis.batch = options.batch ? static_cast<double>(*options.batch) : own.batch;
   choose_network(options, run, basis);
   return basis;
 }

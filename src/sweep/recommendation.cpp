@@ -34,7 +34,7 @@ std::string Forecast::bottleneck() const {
                                                      {step.uneven_steps, "uneven steps"},
                                                      {step.bandwidth, at_servers ? "the servers' links" : "bandwidth"},
                                                      {step.latency, "latency"},
-                                                     {step.copying, "the exchange's CPU time"},
+                                                     {step.copying, "copying through sockets"},
                                                  }),
                                                  {}, &std::pair<double, const char*>::first);
   return cause;

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <numeric>
 #include <stdexcept>
@@ -40,8 +41,11 @@ void bring_up(const std::string& space, const std::string& device, const std::st
   must_run({"ip", "-n", space, "link", "set", "lo", "up"});
 }
 
+// A real link saves nothing up while it idles, so the limiter may save only 2 ms.
 void limit_rate(const std::string& space, const std::string& device, const std::string& rate) {
-  must_run({"tc", "-n", space, "qdisc", "add", "dev", device, "root", "tbf", "rate", rate, "burst", "256kb", "latency",
+  const double megabits = std::stod(rate) * (rate.ends_with("gbit") ? 1000 : 1);
+  const auto burst = fmt::format("{:.0f}kb", std::max(megabits / 4, 8.0));
+  must_run({"tc", "-n", space, "qdisc", "add", "dev", device, "root", "tbf", "rate", rate, "burst", burst, "latency",
             "50ms"});
 }
 

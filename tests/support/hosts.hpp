@@ -11,7 +11,7 @@ namespace windlass::testing {
 
 struct HostsOptions {
   int count = 2;
-  std::string rate;             // of each host's link, as `tc` spells it ("1gbit"); empty for no limit
+  std::string rate;             // of each host's link, as in "1gbit" or "100mbit"; empty for no limit
   std::string shm_size = "2g";  // of each host's /dev/shm
 };
 
