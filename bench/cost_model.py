@@ -32,10 +32,10 @@ class Case:
 CALIBRATION = Case(1000, 2)
 # More than two hosts share this machine's cores, so those cases have links that leave the cores mostly idle.
 CASES = {
-    "mlp": [Case(100, 2), Case(400, 2), Case(2000, 1, 1, "bsp"), Case(100, 4), Case(2000, 1, 1, "asp")],
-    "lenet": [Case(100, 2), Case(300, 2), Case(500, 1, 1, "bsp"), Case(100, 4), Case(200, 3, 1, "bsp"), Case(200, 2, 2, "ssp")],
-    "cifar10_quick": [Case(50, 2), Case(3000, 2), Case(100, 1, 1, "bsp"), Case(20, 3), Case(100, 1, 1, "asp")],
-    "resnet20": [Case(50, 2), Case(100, 1, 1, "bsp")],
+    "mlp": [Case(250, 2), Case(200, 3), Case(1500, 1, 1, "bsp"), Case(3000, 1, 1, "asp")],
+    "lenet": [Case(150, 2), Case(600, 2), Case(150, 3), Case(250, 2, 1, "bsp"), Case(300, 3, 1, "ssp")],
+    "cifar10_quick": [Case(80, 2), Case(2000, 2), Case(40, 4), Case(60, 1, 1, "bsp"), Case(200, 1, 1, "asp")],
+    "resnet20": [Case(40, 2), Case(60, 1, 1, "bsp")],
 }
 
 

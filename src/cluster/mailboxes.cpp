@@ -38,6 +38,7 @@ std::int64_t Slot::end() const { return offset + kLineFloats + round_up(size, kL
 /// Traffic to each target goes in rounds: Put the counters of the last round's parcels and the payloads of the new
 /// ones, then flush. A flush spins inside MPI, which over TCP would take a core for the whole transfer. So each round
 /// ends with a Get of one unused word, which can be polled, and the flush is held back until that has returned.
+/// Open MPI's flush of one target waits for the transfers to all, so the rounds of all targets end together.
 class Mailboxes::Courier {
  public:
   /// `echoes` has a float for each rank.
@@ -70,11 +71,11 @@ class Mailboxes::Courier {
     std::vector<Parcel> queued;
     std::vector<Parcel> travelling;
     std::int64_t announced = 0;                     // parcels whose counters are travelling
-    std::vector<MPI_Request> requests;              // of the round under way
     std::map<std::int64_t, std::int64_t> counters;  // by slot
     std::int64_t round_floats = kFirstRoundFloats;
     std::chrono::steady_clock::time_point round_start;
     bool round_was_full = false;
+    bool in_round = false;
   };
 
   bool pump() {
@@ -88,36 +89,42 @@ class Mailboxes::Courier {
       int found = 0;
       return MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, mpi_.world(), &found, MPI_STATUS_IGNORE);
     });
+    end_rounds();
     for (auto& [rank, target] : targets_) {
-      if (end_round(rank, target)) start_round(rank, target);
+      // A round of counters alone takes payloads on board. Its echo may be stuck behind the target's own payloads, and
+      // the link's two directions would take turns from then on.
+      if (!target.in_round || target.travelling.empty()) start_round(rank, target);
     }
     return !all_confirmed();
   }
 
-  bool end_round(int rank, Target& target) {
-    if (target.requests.empty()) return true;
-    for (; !target.requests.empty(); target.requests.pop_back()) {
-      if (!mpi_.completed(target.requests.back())) return false;
+  void end_rounds() {
+    if (requests_.empty()) return;
+    for (; !requests_.empty(); requests_.pop_back()) {
+      if (!mpi_.completed(requests_.back())) return;
     }
-    mpi_.call("MPI_Win_flush", [&] { return MPI_Win_flush(rank, window_); }, rank);
-    unconfirmed_ -= std::exchange(target.announced, 0);
-    return true;
+    for (auto& [rank, target] : targets_) {
+      if (!std::exchange(target.in_round, false)) continue;
+      mpi_.call("MPI_Win_flush", [&] { return MPI_Win_flush(rank, window_); }, rank);
+      unconfirmed_ -= std::exchange(target.announced, 0);
+    }
   }
 
   void start_round(int rank, Target& target) {
     if (target.travelling.empty() && target.queued.empty()) return;
+    target.in_round = true;
     for (const auto& [payload, to] : target.travelling) {
-      put(target, std::as_bytes(std::span(&++target.counters[to.offset], 1)), rank, to.offset);
+      put(std::as_bytes(std::span(&++target.counters[to.offset], 1)), rank, to.offset);
     }
-    target.announced = std::ssize(target.travelling);
-    unsent_ -= target.announced;
+    target.announced += std::ssize(target.travelling);
+    unsent_ -= std::ssize(target.travelling);
     target.travelling = take_next_parcels(target);
     for (const auto& [payload, to] : target.travelling) {
-      put(target, std::as_bytes(std::span(payload, to.size)), rank, to.offset + kLineFloats);
+      put(std::as_bytes(std::span(payload, to.size)), rank, to.offset + kLineFloats);
     }
     const auto echo = [&] {
       return MPI_Rget(&echoes_[rank], 1, MPI_FLOAT, rank, displacement(kLineFloats - 1), 1, MPI_FLOAT, window_,
-                      &target.requests.emplace_back());
+                      &requests_.emplace_back());
     };
     mpi_.call("MPI_Rget", echo, rank);
   }
@@ -140,12 +147,12 @@ class Mailboxes::Courier {
     return parcels;
   }
 
-  void put(Target& target, std::span<const std::byte> bytes, int rank, std::int64_t offset) {
+  void put(std::span<const std::byte> bytes, int rank, std::int64_t offset) {
     if (bytes.empty()) return;
     const int count = mpi_count(bytes.size());
     const auto start = [&] {
       return MPI_Rput(bytes.data(), count, MPI_BYTE, rank, displacement(offset), count, MPI_BYTE, window_,
-                      &target.requests.emplace_back());
+                      &requests_.emplace_back());
     };
     mpi_.call("MPI_Rput", start, rank);
   }
@@ -158,6 +165,7 @@ class Mailboxes::Courier {
   std::mutex outbox_mutex_;
   std::vector<Parcel> outbox_;
   std::map<int, Target> targets_;
+  std::vector<MPI_Request> requests_;  // of the rounds under way
   std::atomic<std::int64_t> unsent_ = 0;
   std::atomic<std::int64_t> unconfirmed_ = 0;
 };

@@ -16,8 +16,10 @@ namespace {
 constexpr double kBytesPerWeight = sizeof(float);
 constexpr double kOptimizerPasses = 4;  // reading and writing the weights and their history
 constexpr double kLeastPassSeconds = 0.1e-9;
-constexpr double kSocketSecondsPerByte = 1e-9;  // of a core, for each byte sent or received
-constexpr double kLatenciesPerDelivery = 3;     // a Put, its flush, and the flag
+constexpr double kSocketSecondsPerByte = 1e-9;   // of a core, for each byte sent or received
+constexpr double kSocketShareInLockstep = 0.85;  // of the link: between rounds, TCP's queues must drain
+constexpr double kSocketShareAllToAll = 0.6;     // and among three hosts or more, each round waits for its slowest flow
+constexpr double kLatenciesPerDelivery = 3;      // a Put, its flush, and the flag
 constexpr std::int64_t kSmallestGpuBucket = std::int64_t{1} << 18;
 
 /// How many deviations the slowest of so many normal variables lies above their mean: Blom's estimate.
@@ -54,6 +56,10 @@ class Model {
  private:
   double passes(double count) const { return count * weights_ * costs_.pass_seconds; }
   double on_the_link(double bytes) const { return bytes / network_.bytes_per_second; }
+  double in_lockstep(double bytes) const {
+    const bool all_to_all = at_.servers == 0 && hosts_ > 2 && !costs_.on_gpu;
+    return on_the_link(bytes) / (!network_.on_sockets ? 1 : all_to_all ? kSocketShareAllToAll : kSocketShareInLockstep);
+  }
   double through_sockets(double bytes) const { return network_.on_sockets ? bytes * kSocketSecondsPerByte : 0; }
   double computation() const { return step_.gradients + step_.uneven_steps; }
 
@@ -130,7 +136,7 @@ class Model {
       const double bytes = parcel.bytes * (hosts_ - 1) * (parcel.is_factors ? 1 : 2 / hosts_);
       const double ready = parcel.ready * computation();
       latency = (ready > done ? 0 : latency) + messages;
-      done = std::max(done, ready) + on_the_link(bytes) + messages;
+      done = std::max(done, ready) + in_lockstep(bytes) + messages;
       if (!costs_.on_gpu) step_.copying += through_sockets(2 * bytes) / per_host_;
     }
     return after(done + round_trip, latency + round_trip);
@@ -143,7 +149,7 @@ class Model {
     double updated = 0;
     double pulled = 0;
     for (const Parcel& parcel : parcels()) {
-      const double crossing = on_the_link(parcel.bytes * std::max(1.0, hosts_ / at_.servers)) + messages;
+      const double crossing = in_lockstep(parcel.bytes * std::max(1.0, hosts_ / at_.servers)) + messages;
       const double share = parcel.bytes / kBytesPerWeight / weights_ / at_.servers;
       pushed = std::max(pushed, parcel.ready * computation()) + crossing;
       updated = std::max(updated, pushed) + share * passes(kOptimizerPasses + hosts_);
