@@ -3,7 +3,8 @@
     ./run build && ./run python bench/onnx_models.py [NAME...]
 
 Each model is exported once, into --folder. Before any timing, the outputs of `predict` and of ONNX Runtime are held to
-PyTorch's. The contenders then take turns on the same cores.
+PyTorch's. ONNX Runtime gets its best case: PyTorch's ordinary, optimised export for that one batch size. The contenders
+then take turns on the same cores.
 """
 
 import argparse
@@ -19,7 +20,8 @@ from pathlib import Path
 from contenders import BenchError, output_of
 
 HERE = Path(__file__).resolve().parent
-NAMES = ("resnet18", "mobilenet", "unet", "volume", "transformer")
+STEPS = {"resnet18": 5, "mobilenet": 24, "unet": 6, "volume": 12, "transformer": 10}  # a few seconds' worth
+NAMES = tuple(STEPS)
 
 
 def peer(name: str, *arguments: str | Path) -> str:
@@ -35,6 +37,7 @@ class Family:
             peer("export", "export", name, self.stem)
         self.facts = json.loads(facts.read_text())
         self.files = f"{self.stem}.onnx", f"{self.stem}.h5"
+        self.plain = f"{self.stem}.plain.onnx", self.files[1], "--batch", str(self.facts["batch"])
         self.options = ["--net", self.files[0], "--data", self.files[1], "--batch", str(self.facts["batch"])]
         self.options += ["--threads", self.threads, "--device", "cpu"]
 
@@ -54,20 +57,22 @@ class Family:
             seconds = time.perf_counter() - start
             if check:
                 peer("ort", *self.files, "--expect", f"{self.stem}.expected.h5", "--expect", out, "--samples", "2")
+                peer("ort", *self.plain, "--expect", out, "--samples", str(self.facts["batch"]))
         return seconds
 
     def predict(self) -> float:
-        """With reading and writing. Start-up is left out, as the difference between one pass and two."""
-        return float(self.facts["samples"]) / (self.seconds_to_predict(2) - self.seconds_to_predict(1))
+        """With reading and writing. Start-up is left out, as the difference between one pass and three."""
+        return 2 * float(self.facts["samples"]) / (self.seconds_to_predict(3) - self.seconds_to_predict(1))
 
     def predict_in_runtime(self) -> float:
-        return float(peer("ort", *self.files, "--batch", str(self.facts["batch"]), "--threads", self.threads))
+        return float(peer("ort", *self.plain, "--threads", self.threads))
 
 
 def in_turns(ours: Callable[[], float], theirs: Callable[[], float], rounds: int) -> str:
     rates = [(ours(), theirs()) for _ in range(rounds)]
     mine, other = (statistics.median(column) for column in zip(*rates, strict=True))
-    return f"{mine:.1f} / {other:.1f} = {mine / other:.2f}"
+    ratios = [a / b for a, b in rates]
+    return f"{mine:.1f} / {other:.1f} = {mine / other:.2f} (rounds {min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def main() -> None:
@@ -75,7 +80,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
     parser.add_argument("--only", choices=("check", "train", "predict"))
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--steps", type=int, default=6)
+    parser.add_argument("--steps", type=int)
     parser.add_argument("--threads", type=int, default=min(2, len(os.sched_getaffinity(0))))
     parser.add_argument("--folder", type=Path, default=HERE.parent / "build" / "onnx-models")
     args = parser.parse_args()
@@ -83,7 +88,7 @@ def main() -> None:
         parser.error(f"no model is called {', '.join(sorted(unknown))}")
     args.folder.mkdir(parents=True, exist_ok=True)
     for name in args.names or NAMES:
-        family = Family(name, args.folder, args.threads, args.steps)
+        family = Family(name, args.folder, args.threads, args.steps or STEPS[name])
         if args.only in (None, "check"):
             family.seconds_to_predict(1, check=True)
             print(f"{name}: predict, ONNX Runtime and PyTorch agree", flush=True)

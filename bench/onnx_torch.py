@@ -61,6 +61,7 @@ def export(work: Workload, stem: str) -> None:
         file["data"], file["label"] = data, label
     with h5py.File(f"{stem}.expected.h5", "w") as file:
         file["output"] = work.model.eval()(data[:2]).detach()
+    torch.onnx.export(work.model, (data[: work.batch],), f"{stem}.plain.onnx", output_names=["output"], verbose=False)
     options = ["--loss", "cross-entropy" if work.classes else "mse", "--optimizer", "adamw" if work.adamw else "sgd"]
     facts = {"batch": work.batch, "samples": len(data), "options": [*options, "--lr", "0.001"]}
     Path(f"{stem}.json").write_text(json.dumps(facts))

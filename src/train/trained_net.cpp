@@ -50,6 +50,8 @@ class TrainedNet final : public TrainedModel {
  private:
   DataOption data_option() const {
     DataOption option{"--data", options_.data, {}, options_.images};
+    // Nothing is read twice, unless workers share blocks or a sample spans steps.
+    if (cluster_.host_peers().size() == 1 && !options_.images.arrays.any()) option.reader = kSinglePass;
     if (const auto inputs = options_.run.empty() ? std::nullopt : read_run_inputs(options_.run))
       option.training = inputs->data;
     return option;

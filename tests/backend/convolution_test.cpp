@@ -54,6 +54,11 @@ TEST_P(EveryBackend, ConvolutionWithReluAndTwoConsumers) {
                                     check.apply(op::Binary{}, {check.apply(op::Binary{}, {left, right}), x}));
 }
 
+TEST_P(EveryBackend, WidePointwiseConvolution) {
+  OpCheck check;
+  check.expect_forward_and_backward(backend(), convolve(check, check.channels_last({3, 139, 9, 11}), 101, square(1)));
+}
+
 TensorId normalised(OpCheck& check, TensorId x) {
   const Shape channels{check.graph[x].shape[1]};
   const TensorId plain = check.apply(op::BatchNorm{}, {x});

@@ -141,6 +141,16 @@ TEST_P(EveryBackend, ProductsWithManyRowsOrManyMatrices) {
   }
 }
 
+TEST_P(EveryBackend, ProductsOfMoreTermsThanArePackedAtOnce) {
+  for (const bool transposed : {false, true}) {
+    OpCheck check;
+    const TensorId a = check.variable(transposed ? Shape{530, 50} : Shape{1, 50, 530});
+    const TensorId b = check.variable(transposed ? Shape{530, 515} : Shape{1, 515, 530});
+    const TensorId y = check.apply(op::MatMul{transposed, !transposed}, {a, b, check.variable({515})});
+    check.expect_forward(backend(), check.apply(op::Unary{}, {y}));
+  }
+}
+
 TEST_P(EveryBackend, SumsOverPixelsAndSoftmaxAlongLongRows) {
   OpCheck check;
   check.expect_forward_and_backward(backend(),

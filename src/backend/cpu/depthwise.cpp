@@ -30,6 +30,19 @@ HWY_INLINE void for_each_run(std::int64_t channels, const Body& body) {
                     [&](auto d, auto vectors, std::int64_t c) WINDLASS_LAMBDA { body(d, vectors, first + c); });
 }
 
+/// Calls `body(tag, vectors, channel, pixel)` to cover these pixels. One run of channels goes over many of them before
+/// the next, so that its filters and the rows that they reach stay in the first-level cache.
+template <typename Body>
+HWY_INLINE void for_each_pixel_run(Range pixels, std::int64_t channels, const Body& body) {
+  constexpr std::int64_t kPixelsAtOnce = 256;
+  for (std::int64_t first = pixels.begin; first < pixels.end; first += kPixelsAtOnce) {
+    const std::int64_t end = std::min(first + kPixelsAtOnce, pixels.end);
+    for_each_run(channels, [&](auto d, auto vectors, std::int64_t c) WINDLASS_LAMBDA {
+      for (std::int64_t p = first; p < end; ++p) body(d, vectors, c, p);
+    });
+  }
+}
+
 /// Calls `work(sample, pixels, slot)` for even shares of the frame's pixels.
 template <typename Work>
 void split_pixels(const Frame& frame, std::int64_t pixels, std::int64_t channels, const Work& work) {
@@ -79,28 +92,25 @@ class Filtering {
     const float* weights = weights_.in(frame);
     const float* base = frame.at(node_.input(2));  // the bias, or the addend
     float* to = frame.at(node_.output(0)) + n * written_;
-    for (std::int64_t p = pixels.begin; p < pixels.end; ++p) {
-      const auto taps = taps_.of(p);
+    for_each_pixel_run(pixels, channels, [&](auto d, auto vectors, std::int64_t c, std::int64_t p) WINDLASS_LAMBDA {
       const float* start = base == nullptr || forward_ ? base : base + n * written_ + p * channels;
-      for_each_run(channels, [&](auto d, auto vectors, std::int64_t c) WINDLASS_LAMBDA {
-        constexpr auto kStep = static_cast<int>(hn::MaxLanes(decltype(d)()));
-        std::array<hn::Vec<decltype(d)>, vectors> sums;
-        unroll<vectors>([&](auto v) WINDLASS_LAMBDA {
-          sums[v] = start == nullptr ? hn::Zero(d) : hn::LoadU(d, start + c + v * kStep);
-        });
-        for (const auto& tap : taps) {
-          const float* x = from + c + tap.offset;
-          const float* w = weights + c + tap.place * channels;
-          unroll<vectors>([&](auto v) WINDLASS_LAMBDA {
-            sums[v] = hn::MulAdd(hn::LoadU(d, x + v * kStep), hn::LoadU(d, w + v * kStep), sums[v]);
-          });
-        }
-        unroll<vectors>([&](auto v) WINDLASS_LAMBDA {
-          const auto value = rectify ? hn::IfThenZeroElse(hn::Lt(sums[v], hn::Zero(d)), sums[v]) : sums[v];
-          hn::StoreU(value, d, to + p * channels + c + v * kStep);
-        });
+      constexpr auto kStep = static_cast<int>(hn::MaxLanes(decltype(d)()));
+      std::array<hn::Vec<decltype(d)>, vectors> sums;
+      unroll<vectors>([&](auto v) WINDLASS_LAMBDA {
+        sums[v] = start == nullptr ? hn::Zero(d) : hn::LoadU(d, start + c + v * kStep);
       });
-    }
+      for (const auto& tap : taps_.of(p)) {
+        const float* x = from + c + tap.offset;
+        const float* w = weights + c + tap.place * channels;
+        unroll<vectors>([&](auto v) WINDLASS_LAMBDA {
+          sums[v] = hn::MulAdd(hn::LoadU(d, x + v * kStep), hn::LoadU(d, w + v * kStep), sums[v]);
+        });
+      }
+      unroll<vectors>([&](auto v) WINDLASS_LAMBDA {
+        const auto value = rectify ? hn::IfThenZeroElse(hn::Lt(sums[v], hn::Zero(d)), sums[v]) : sums[v];
+        hn::StoreU(value, d, to + p * channels + c + v * kStep);
+      });
+    });
   }
 
   const Node& node_;
@@ -151,22 +161,19 @@ class WeightGradient {
     const float* dy = frame.at(node_.input(1)) + n * dy_size_;
     float* partial = partial_.in(frame, slot);
     std::fill_n(partial, places_ * channels, 0.0F);
-    for (std::int64_t p = pixels.begin; p < pixels.end; ++p) {
-      const auto taps = taps_.of(p);
-      for_each_run(channels, [&](auto d, auto vectors, std::int64_t c) WINDLASS_LAMBDA {
-        constexpr auto kStep = static_cast<int>(hn::MaxLanes(decltype(d)()));
-        std::array<hn::Vec<decltype(d)>, vectors> gradient;
-        unroll<vectors>([&](auto v) WINDLASS_LAMBDA { gradient[v] = hn::LoadU(d, dy + p * channels + c + v * kStep); });
-        for (const auto& tap : taps) {
-          const float* x = xs + c + tap.offset;
-          float* sum = partial + c + tap.place * channels;
-          unroll<vectors>([&](auto v) WINDLASS_LAMBDA {
-            hn::StoreU(hn::MulAdd(hn::LoadU(d, x + v * kStep), gradient[v], hn::LoadU(d, sum + v * kStep)), d,
-                       sum + v * kStep);
-          });
-        }
-      });
-    }
+    for_each_pixel_run(pixels, channels, [&](auto d, auto vectors, std::int64_t c, std::int64_t p) WINDLASS_LAMBDA {
+      constexpr auto kStep = static_cast<int>(hn::MaxLanes(decltype(d)()));
+      std::array<hn::Vec<decltype(d)>, vectors> gradient;
+      unroll<vectors>([&](auto v) WINDLASS_LAMBDA { gradient[v] = hn::LoadU(d, dy + p * channels + c + v * kStep); });
+      for (const auto& tap : taps_.of(p)) {
+        const float* x = xs + c + tap.offset;
+        float* sum = partial + c + tap.place * channels;
+        unroll<vectors>([&](auto v) WINDLASS_LAMBDA {
+          hn::StoreU(hn::MulAdd(hn::LoadU(d, x + v * kStep), gradient[v], hn::LoadU(d, sum + v * kStep)), d,
+                     sum + v * kStep);
+        });
+      }
+    });
     add_arrays(Team::alone(slot), sums_.in(frame, slot), partial, sums_.in(frame, slot), places_ * channels);
   }
 

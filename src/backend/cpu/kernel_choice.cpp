@@ -84,8 +84,9 @@ class Chooser {
 
   std::vector<Kernel> convolve(const Convolution& conv, const Node& node) const {
     const Method method = best(conv).method;
-    if (method == Method::onednn) return {onednn_kernel({graph_, node, team_})};
-    return with_bias_gradient(own_kernel(conv, method), node, conv.dy);
+    if (method != Method::onednn) return with_bias_gradient(own_kernel(conv, method), node, conv.dy);
+    const auto product = preferred_ == Method::onednn ? std::nullopt : pointwise_gradient_kernel(conv, team_);
+    return product ? with_bias_gradient(*product, node, conv.dy) : std::vector{onednn_kernel({graph_, node, team_})};
   }
 
   std::vector<Kernel> convolve(const Volume& volume, const Node& node) const {

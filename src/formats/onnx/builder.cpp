@@ -302,7 +302,9 @@ std::optional<Value> Builder::untransposed(const Value& x, int steps) {
   if (node == nullptr || steps == 0) return std::nullopt;
   const Value source = value_of(node->input(0), x.kind);
   if (const auto* transpose = op_of<op::Transpose>(node)) {
-    return transpose->axes == swapping_last_two(x.rank()) ? std::optional(source) : std::nullopt;
+    // What is left of the transposition then moves whole rows, or nothing.
+    if (transpose->axes.rbegin()[1] != x.rank() - 1) return std::nullopt;
+    return this->transpose(x, swapping_last_two(x.rank()));
   }
   if (const auto* unary = op_of<op::Unary>(node); unary != nullptr && unary->function == UnaryFunction::scale) {
     const float factor = unary->alpha;
