@@ -91,6 +91,7 @@ struct UnaryGrad {
   float alpha = 0;
   float beta = 0;
 
+  // NOLINTNEXTLINE(readability-function-cognitive-complexity): a table, of which one line is compiled
   [[gnu::always_inline]] WINDLASS_PORTABLE float operator()([[maybe_unused]] float dy, [[maybe_unused]] float v) const {
     if constexpr (kFunction == UnaryFunction::relu) return v > 0 ? dy : alpha * dy;
     if constexpr (kFunction == UnaryFunction::sigmoid) return dy * v * (1 - v);

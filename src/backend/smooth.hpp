@@ -21,7 +21,8 @@ namespace windlass::maths {
   const float bounded = x < kLowest ? kLowest : x > 89 ? 89 : x;
   const float rounded = bounded * std::numbers::log2e_v<float> + kRounder;
   const float twos = rounded - kRounder;
-  const float r = (bounded - twos * 0.693359375F) + twos * 2.12194440e-4F;  // ln 2, in two parts
+  // NOLINTNEXTLINE(modernize-use-std-numbers): ln 2 in two parts, of which the first multiplies exactly
+  const float r = (bounded - twos * 0.693359375F) + twos * 2.12194440e-4F;
   const float twice = 2 + r * (2 + r * (1 + r * (1.F / 3 + r * (1.F / 12 + r * (0.0167384F + r * 0.0027869F)))));
   const auto half_power = std::bit_cast<float>((std::bit_cast<std::uint32_t>(rounded) + 126U) << 23U);
   return x < kLowest ? 0 : twice * half_power;
@@ -47,7 +48,7 @@ struct Normal {
 [[gnu::always_inline]] WINDLASS_PORTABLE inline float error_function(float x) {
   const float s = x * x;
   const float near_zero = 1.12837917F * x * (1 + s * (-1.F / 3 + s * (0.1F + s * (-1.F / 42 + s / 216))));
-  return s < 0.1F ? near_zero : 2 * Normal(1.41421356F * x).below - 1;
+  return s < 0.1F ? near_zero : 2 * Normal(std::numbers::sqrt2_v<float> * x).below - 1;
 }
 
 }  // namespace windlass::maths

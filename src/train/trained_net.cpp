@@ -76,7 +76,10 @@ class TrainedNet final : public TrainedModel {
 
   /// A run that goes on may remove the checkpoint that is being read, but only once it has a newer one.
   void load_weights() const {
-    if (options_.weights.empty()) return model_->load_own_weights(arenas_);
+    if (options_.weights.empty()) {
+      model_->load_own_weights(arenas_);
+      return;
+    }
     const auto newest = [&] { return read_run_state(options_.weights.back()).checkpoint_step; };
     for (int attempt = 1;; ++attempt) {
       const auto step = newest();

@@ -95,7 +95,9 @@ class OnnxFile : public ::testing::Test {
     return folder_.write("model.onnx", serialize(file_));
   }
 
-  static auto refused_with(auto cause) { return ThrowsMessage<InputError>(AllOf(HasSubstr("model.onnx: "), cause)); }
+  static auto refused_with(const auto& cause) {
+    return ThrowsMessage<InputError>(AllOf(HasSubstr("model.onnx: "), cause));
+  }
 
   File file_{.name = "test", .opset = 18};
   testing::ScratchFolder folder_;

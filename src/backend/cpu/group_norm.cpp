@@ -31,7 +31,7 @@ class Groups {
         affine_(scratch.reserve(channels_, 2)),
         arrays_(scratch.reserve(channels_, kArrays * site.team.size())) {}
 
-  void begin(const Frame& frame) const {
+  void fetch_affine(const Frame& frame) const {
     for (std::int64_t c = 0; c < channels_; ++c) {
       affine_.in(frame, 0)[c] = scale_ == kAbsent ? 1 : frame.at(scale_)[c];
       affine_.in(frame, 1)[c] = shift_ == kAbsent ? 0 : frame.at(shift_)[c];
@@ -118,6 +118,8 @@ class Forward : public Groups {
     return {.streamed = {node_.input(0), node_.output(0), node_.output(1), node_.output(2)}, .whole = {scale_, shift_}};
   }
 
+  void begin(const Frame& frame) const { fetch_affine(frame); }
+
   void run(const Frame& frame) const {
     frame.team.split(frame.samples, kElementsPerThread / sample_size(), [&](Range samples, int slot) HWY_ATTR {
       for (std::int64_t n = samples.begin; n < samples.end; ++n) normalise(frame, n, slot);
@@ -164,7 +166,7 @@ class Backward : public Groups {
   }
 
   void begin(const Frame& frame) const {
-    Groups::begin(frame);
+    fetch_affine(frame);
     for (int slot = 0; slot < threads_; ++slot) {
       for (const Array sums : {scale_sum, shift_sum}) std::fill_n(own(frame, slot, sums), channels_, 0.0F);
     }

@@ -49,7 +49,10 @@ class TallProduct {
         y_rows_(even_rows(kRowsAtOnce, of_.width)) {}
 
   void operator()(const Frame& frame) const {
-    if (!by_matrix_) return multiply(frame, frame.team, {0, of_.matrices});
+    if (!by_matrix_) {
+      multiply(frame, frame.team, {0, of_.matrices});
+      return;
+    }
     frame.team.split(of_.matrices, 1, [&](Range own, int slot) { multiply(frame, Team::alone(slot), own); });
   }
 

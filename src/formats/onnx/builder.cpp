@@ -172,7 +172,7 @@ Value Builder::detach(const Value& x) { return x.known ? x : emit(op::Reshape{x.
 
 Value Builder::expand(const Value& x, const Shape& shape) {
   const Shape both = broadcast(x.shape, shape);
-  const Value aligned = with_rank(x, both.size());
+  Value aligned = with_rank(x, both.size());
   if (aligned.shape == both) return aligned;
   if (!x.known || element_count(both) > kMostFolded) return emit(op::Copy{both}, {aligned});
   return add(aligned, constant(both, std::vector<double>(element_count(both))));
@@ -264,7 +264,7 @@ Value Builder::highest(Value x, const std::vector<int>& axes) {
 }
 
 Value Builder::maximum(const Value& x, const std::vector<int>& axes) {
-  const Value top = highest(x, axes);
+  Value top = highest(x, axes);
   if (x.kind != Kind::real) return top;
   const Value is_top = equal(x, top);
   return divide(sum(binary(BinaryFunction::masked, x, is_top), axes), sum(is_top.as(Kind::integer), axes));

@@ -38,7 +38,10 @@ void decode(std::string_view bytes, std::vector<Target>& values) {
 }
 
 void decode_raw(int type, std::string_view bytes, Array& array) {
-  if (type == TensorProto::FLOAT) return decode<float>(bytes, array.floats);
+  if (type == TensorProto::FLOAT) {
+    decode<float>(bytes, array.floats);
+    return;
+  }
   static const std::map<int, void (*)(std::string_view, std::vector<double>&)> kDecoders{
       {TensorProto::DOUBLE, decode<double>},      {TensorProto::BOOL, decode<std::uint8_t>},
       {TensorProto::INT8, decode<std::int8_t>},   {TensorProto::UINT8, decode<std::uint8_t>},

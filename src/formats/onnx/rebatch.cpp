@@ -56,7 +56,10 @@ class Rebatching {
     inputs_.clear();
     for (const TensorId id : node.inputs) inputs_.push_back(id == kAbsent ? kAbsent : counterpart(id));
     for (const TensorId id : node.outputs) producers_[id] = &node;
-    if (node.is<op::Dropout>()) return drop_out();
+    if (node.is<op::Dropout>()) {
+      drop_out();
+      return;
+    }
 
     Op op = node.op;
     if (auto* blend = std::get_if<op::Blend>(&op); blend != nullptr && blend->unbiases) {
@@ -285,6 +288,7 @@ std::vector<TensorId> rebatch(const Draft& draft, std::span<const TensorId> inpu
   Rebatching rebatching(draft, inputs, net);
   for (const Node* node : live_nodes(draft)) rebatching.copy(*node);
   std::vector<TensorId> outputs;
+  outputs.reserve(draft.outputs.size());
   for (const TensorId id : draft.outputs) outputs.push_back(rebatching.with_batch_first(id));
   return outputs;
 }
