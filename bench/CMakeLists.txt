@@ -28,3 +28,6 @@ target_link_libraries(bench_clicks PRIVATE windlass_base)
 
 add_executable(bench_fetch fetch.cpp)
 target_link_libraries(bench_fetch PRIVATE windlass_storage)
+
+add_executable(bench_tables tables.cpp)
+target_link_libraries(bench_tables PRIVATE windlass_library windlass_base)

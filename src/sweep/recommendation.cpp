@@ -7,10 +7,17 @@ namespace windlass::sweep {
 namespace {
 
 constexpr double kGainForMoreServers = 1.1;
+constexpr double kCpuNodesInAGpuNode = 4;  // by price
 constexpr double kGainForAnotherResult = 1.2;
 constexpr double kGoodEfficiency = 0.85;
 constexpr double kLeastShareToName = 0.03;
 constexpr int kMostLocalSteps = 64;
+
+/// The efficiency, less what the servers' nodes cost.
+double worth(const Forecast& forecast, const Costs& costs) {
+  const double workers = forecast.arrangement.worker_hosts() * (costs.on_gpu ? kCpuNodesInAGpuNode : 1);
+  return forecast.efficiency * workers / (workers + forecast.arrangement.servers);
+}
 
 Forecast best_with_servers(const Costs& costs, const Network& network, Forecast best, SyncMode mode) {
   Arrangement arrangement = best.arrangement;
@@ -18,7 +25,7 @@ Forecast best_with_servers(const Costs& costs, const Network& network, Forecast 
   const int most = mode == SyncMode::bsp ? arrangement.worker_hosts() : arrangement.workers;
   for (arrangement.servers = 1; arrangement.servers <= most; arrangement.servers *= 2) {
     const Forecast other = forecast(costs, network, arrangement);
-    if (other.efficiency > kGainForMoreServers * best.efficiency) best = other;
+    if (worth(other, costs) > kGainForMoreServers * worth(best, costs)) best = other;
   }
   return best;
 }
@@ -61,7 +68,7 @@ std::optional<Forecast> inexact_alternative(const Costs& costs, const Network& n
   }
   local.push_every = 1;
   const Forecast stale = best_with_servers(costs, network, forecast(costs, network, local), SyncMode::ssp);
-  if (stale.efficiency > kGainForMoreServers * best.efficiency) best = stale;
+  if (worth(stale, costs) > kGainForMoreServers * worth(best, costs)) best = stale;
   return best.efficiency > kGainForAnotherResult * exact.efficiency ? std::optional(best) : std::nullopt;
 }
 

@@ -20,8 +20,7 @@ struct Forecast {
 
 Forecast forecast(const Costs& costs, const Network& network, const Arrangement& arrangement);
 
-/// The mode and servers for these workers that give one rank's result soonest. Servers cost hosts, so they must gain a
-/// tenth, and there are no more of them than pay.
+/// The mode and servers for these workers that give one rank's result at the least cost in nodes.
 Forecast recommend(const Costs& costs, const Network& network, const Arrangement& arrangement);
 
 /// Where the recommended mode is inefficient: one that changes the result and does far better, if there is one.

@@ -55,13 +55,15 @@ TEST(CostModel, FactorsStandInUpToTheirBatch) {
 }
 
 TEST(Recommendation, TakesServersOnlyWhereTheyPayAndSaysWhatChangesTheResult) {
-  const Costs costs = costs_ready_after(20);
+  Costs costs = costs_ready_after(20);
   const Network fast{1000 * 125e6, 1e-6};
   const Forecast easy = recommend(costs, fast, {.workers = 64});
   EXPECT_EQ(easy.arrangement.options(), "--sync allreduce");
   EXPECT_EQ(easy.bottleneck(), "computation");
   EXPECT_FALSE(inexact_alternative(costs, fast, easy));
 
+  EXPECT_EQ(recommend(costs, kGigabit, {.workers = 64}).arrangement.servers, 0);
+  costs.on_gpu = true;  // beside which the servers' nodes are cheap
   const Forecast hard = recommend(costs, kGigabit, {.workers = 64});
   EXPECT_EQ(hard.arrangement.options(), "--sync bsp --servers 64");
   EXPECT_EQ(hard.bottleneck(), "bandwidth");
