@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import workloads
-from contenders import ROOT, first_cores, BenchError, launcher, output_of
+from contenders import ROOT, BenchError, first_cores, launcher, output_of
 
 NET = workloads.NETS / "caffenet.prototxt"
 PHOTOS = 1024

@@ -7,7 +7,6 @@ import random
 import shutil
 import statistics
 import struct
-import subprocess
 import tempfile
 import time
 from pathlib import Path

@@ -57,7 +57,9 @@ def main() -> int:
         return subprocess.call(["windlass", "sweep", *sys.argv[1:]])
     parser = argparse.ArgumentParser("./run bench", description=__doc__, allow_abbrev=False)
     workloads.add_options(parser)
-    parser.add_argument("--hosts", metavar="RATE", help="as root: a network namespace for each rank, joined at 1gbit, say")
+    parser.add_argument(
+        "--hosts", metavar="RATE", help="as root: a network namespace for each rank, joined at 1gbit, say"
+    )
     parser.add_argument("--no-peers", action="store_true", help="leave PyTorch out")
     parser.add_argument("--out", type=Path, help="the same command continues a sweep there; default: new, under runs/")
     # The empty word makes the workloads come first, so that no value of a sweep's option is taken for one.

@@ -45,7 +45,9 @@ def measure(case: Case, command: list[str], out: Path, args: argparse.Namespace)
     options.append(f"--rounds={3 if case == CALIBRATION else args.rounds}")
     output_of("windlass", "sweep", *options, *case.layout(), *command)
     summaries = {path.parent: json.loads(path.read_text()) for path in out.glob("*/*/Windlass-*/summary.json")}
-    return statistics.median_low((run["global_batch"] / run["steady_samples_per_second"], folder) for folder, run in summaries.items())
+    return statistics.median_low(
+        (run["global_batch"] / run["steady_samples_per_second"], folder) for folder, run in summaries.items()
+    )
 
 
 def main() -> None:
@@ -56,7 +58,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="keeps the runs, and the same command continues there")
     args = parser.parse_args()
     output_of(ROOT / "run", "build", "bench_on_hosts")
-    print("| Net | Link, Mbit/s | Workers | Servers | Mode | Measured, ms | Predicted, ms | Error |\n" + "|---" * 8 + "|")
+    print(
+        "| Net | Link, Mbit/s | Workers | Servers | Mode | Measured, ms | Predicted, ms | Error |\n" + "|---" * 8 + "|"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         for workload in workloads.chosen(parser, args):
             folder = (args.out or Path(scratch)).resolve() / workload.name

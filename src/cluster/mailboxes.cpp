@@ -104,10 +104,14 @@ class Mailboxes::Courier {
       if (!mpi_.completed(requests_.back())) return;
     }
     for (auto& [rank, target] : targets_) {
-      if (!std::exchange(target.in_round, false)) continue;
-      mpi_.call("MPI_Win_flush", [&] { return MPI_Win_flush(rank, window_); }, rank);
-      unconfirmed_ -= std::exchange(target.announced, 0);
+      if (target.in_round) end_round(rank, target);
     }
+  }
+
+  void end_round(int rank, Target& target) {
+    mpi_.call("MPI_Win_flush", [&] { return MPI_Win_flush(rank, window_); }, rank);
+    unconfirmed_ -= std::exchange(target.announced, 0);
+    target.in_round = false;
   }
 
   void start_round(int rank, Target& target) {

@@ -131,7 +131,7 @@ double RunSummary::median_seconds_per_batch() const {
   return median(others);
 }
 
-RunRecord read_run(const std::string& folder) {
+RunRecord read_run(const std::string& folder, bool with_curves) {
   const auto file = [&](std::string_view name) { return storage::join(folder, name); };
   RunRecord run{.name = storage::public_name(folder)};
   while (run.name.size() > 1 && run.name.ends_with('/')) run.name.pop_back();
@@ -141,7 +141,7 @@ RunRecord read_run(const std::string& folder) {
   run.hosts = read_record(file("cluster.json"), [](const Json& json) { return json.at("hosts").get<int>(); });
   if (storage::exists(file("fabric.json")))
     read_record(file("fabric.json"), [&](const Json& json) { take_fabric(json, run); });
-  if (storage::exists(file("metrics.jsonl"))) read_metrics(file("metrics.jsonl"), run);
+  if (with_curves && storage::exists(file("metrics.jsonl"))) read_metrics(file("metrics.jsonl"), run);
   const RunState state = read_run_state(folder);
   if (state.finished) run.summary = read_record(file(kSummaryName), summary_of);
   if (state.failure) run.failure = state.failure->cause;

@@ -88,6 +88,6 @@ struct RunRecord {
 };
 
 /// The run may still go on. Refuses a folder that holds no run, and a damaged file by name.
-RunRecord read_run(const std::string& folder);
+RunRecord read_run(const std::string& folder, bool with_curves = true);
 
 }  // namespace windlass::report

@@ -69,7 +69,7 @@ void choose_network(const EstimateOptions& options, const report::RunRecord& run
 }
 
 Basis choose_basis(const EstimateOptions& options) {
-  const report::RunRecord run = report::read_run(options.run);
+  const report::RunRecord run = report::read_run(options.run, /*with_curves=*/false);
   Basis basis;
   choose_costs(options, run, basis);
   const Arrangement own = arrangement_of(run);

@@ -93,7 +93,7 @@ class Chromium(Runs):
     def test_runs_and_a_sweep_show_whole_and_names_stay_text(self):
         self.train(ODD, "--iters 60")
         self.train("b", "--iters 60 --servers 1 --sync asp --slow-worker 1:3", ranks=3)
-        self.execute(*"windlass sweep --workers 1 --quick --out s -- train --net net.prototxt --iters 9".split())
+        self.execute(*["windlass", "sweep", "--workers", "1", "--quick", "--out", "s", "--", "train", "--net", "net.prototxt", "--iters", "9"])
         self.execute("windlass", "report", ODD, "b", "s", "--out", "all.html")
 
         page = self.browse("all.html")
@@ -101,7 +101,15 @@ class Chromium(Runs):
         self.assertFalse(page.attributes & {"src", "href", "onerror"})
         self.assertIn(ODD, page.texts)
         self.assertIn(f"Validation: {ODD}", page.charts)
-        for title in ["Training loss", "Throughput", "phase and rank", "Stragglers", "Staleness", "speed-up", "efficiency"]:
+        for title in [
+            "Training loss",
+            "Throughput",
+            "phase and rank",
+            "Stragglers",
+            "Staleness",
+            "speed-up",
+            "efficiency",
+        ]:
             self.assertIn(title, "|".join(page.charts))
         self.assertEqual(sum(text.startswith("The bottleneck") for text in page.texts), 2)
 

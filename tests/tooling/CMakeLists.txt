@@ -11,4 +11,5 @@ foreach(suite environment run lint layers)
 endforeach()
 
 windlass_python_test(Tooling.bench bench_test.py OurRuns PyTorchRuns)
-windlass_python_test(Docs docs_test.py Options Links Readme Training Checkpoints Data Images Predict Logistic Scaling)
+windlass_python_test(Docs docs_test.py Options Links Readme Training Checkpoints Data Images Predict PyTorch
+  Logistic Reports Scaling)
