@@ -1,7 +1,7 @@
 """Holds `windlass estimate` against runs on rate-limited hosts that it was not calibrated on. Needs root.
 
-Each net is calibrated by the median of three runs of two workers on two hosts at 1 Gbit/s. The cases differ from it in the link, the
-number of hosts or the mode, and the model is told only the link's payload rate and the layout.
+Each net is calibrated by the median of three runs of two workers on two hosts at 1 Gbit/s. The cases differ from it
+in the link, the number of hosts or the mode, and the model is told only the link's payload rate and the layout.
 """
 
 import argparse

@@ -6,6 +6,8 @@
 #include <functional>
 #include <tuple>
 
+#include "base/fail.hpp"
+
 namespace windlass::report {
 namespace {
 
@@ -32,7 +34,8 @@ const Result& baseline_of(const SweepRecord& sweep, const Result& result) {
     if (!other.is_on_curves() || other.program != result.program || !share_charts(other.point, result.point)) continue;
     if (smallest == nullptr || size(other) < size(*smallest)) smallest = &other;
   }
-  return smallest != nullptr ? *smallest : result;
+  expect(smallest != nullptr, "only a result on the curves has a baseline");
+  return *smallest;
 }
 
 std::string layout_of(const SweepPoint& point) {

@@ -45,7 +45,8 @@ void add_sweep(Element page, const SweepRecord& sweep) {
            fmt::format("All figures are measured. Rates are medians over the rounds, and bars span the slowest and the "
                        "fastest round. The timed runs took {} node-hours.",
                        figure(node_hours)));
-  for (const auto& [workload, command] : sweep.commands) page.add("p", {{"class", "small"}}, workload + ": " + command);
+  for (const auto& [workload, command] : sweep.commands)
+    page.add("p", {{"class", "small"}}, fmt::format("{}: {}", workload, command));
   add_platform(page, sweep.platform);
 }
 

@@ -93,7 +93,8 @@ class Chromium(Runs):
     def test_runs_and_a_sweep_show_whole_and_names_stay_text(self):
         self.train(ODD, "--iters 60")
         self.train("b", "--iters 60 --servers 1 --sync asp --slow-worker 1:3", ranks=3)
-        self.execute(*["windlass", "sweep", "--workers", "1", "--quick", "--out", "s", "--", "train", "--net", "net.prototxt", "--iters", "9"])
+        sweep = "windlass sweep --workers 1 --quick --out s -- train --net net.prototxt --iters 9"
+        self.execute(*sweep.split())
         self.execute("windlass", "report", ODD, "b", "s", "--out", "all.html")
 
         page = self.browse("all.html")
