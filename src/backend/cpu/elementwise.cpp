@@ -115,7 +115,10 @@ Kernel row_kernel(const Site& site, const Row& row, TensorId a_id, TensorId b_id
     const float* a = frame.at(a_id);
     const float* b = frame.at(b_id);
     frame.team.split(steps_of(frame, walk, site.output().shape), kElementsPerThread, [&](Range steps, int) HWY_ATTR {
-      if (walk.axes == 1) return row(y + steps.begin, a + steps.begin, b + steps.begin, steps.size());
+      if (walk.axes == 1) {
+        row(y + steps.begin, a + steps.begin, b + steps.begin, steps.size());
+        return;
+      }
       const Walk::Offsets step = walk.strides[walk.axes - 1];
       for_each_row(walk, steps, [&](Walk::Offsets at, std::int64_t length) HWY_ATTR {
         constexpr std::int64_t kGathered = 256;

@@ -52,7 +52,10 @@ class Stacking {
   }
 
   void run(const Frame& whole) const {
-    if (!streams_) return run_slices(whole, {0, whole.samples * slices_});
+    if (!streams_) {
+      run_slices(whole, {0, whole.samples * slices_});
+      return;
+    }
     whole.team.split(whole.samples * slices_, 1, [&](Range own, int slot) {
       Frame frame = whole;
       frame.team = Team::alone(slot);
