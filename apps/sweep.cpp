@@ -37,8 +37,11 @@ sweep::Workload workload_of(const Words& command) {
                            .steps = options.iters,
                            .sync = options.sync,
                            .servers = options.servers,
-                           .threads = options.machine.threads.value_or(1),
-                           .device = options.machine.device == Device::cuda ? "cuda" : "cpu"};
+                           .threads = options.machine.threads,
+                           .device = options.machine.device == Device::automatic ? ""
+                                     : options.machine.device == Device::cuda    ? "cuda"
+                                                                                 : "cpu",
+                           .files = net.files};
   bool keeps = false;
   for (const std::string& word : command) {
     if (const std::string name = option_in(word); !name.empty()) keeps = std::ranges::count(kTakenOver, name) == 0;
@@ -84,7 +87,8 @@ void add_axes(CLI::App& command, Options& options) {
   add_counts(command, "--workers", options.workers, 1, kMaxRanks, "Default: 1, 2, 4 and so on, as far as they fit");
   add_counts(command, "--servers", options.servers, 0, kMaxRanks, "Default: train's, else as each mode needs");
   add_words(command, "--sync", options.mode_names, {"allreduce", "bsp", "ssp", "asp"}, "Default: train's");
-  add_counts(command, "--threads", options.threads, 1, kMaxThreads, "Of each worker. Default: train's, else 1");
+  add_counts(command, "--threads", options.threads, 1, kMaxThreads,
+             "Of each worker. Default: train's or the allocation's, else 1, or 4 beside a GPU");
   add_words(command, "--device", options.devices, {"cpu", "cuda"}, "Default: train's, else cpu");
   add_words(command, "--scaling", options.scalings, {"weak", "strong"},
             "Default: strong with --global-batch, else weak");

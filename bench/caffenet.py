@@ -34,7 +34,7 @@ class Session:
             output_of("windlass", "convert", folder / "photos", *encoding, "--shuffle", "--out", self.data)
 
     def pinned(self, *command: object, **options: object) -> str:
-        options = {"data": self.data, "threads": [first_cores(2)].threads} | options
+        options = {"data": self.data, "threads": 2} | options
         words = [*map(str, command), *(f"--{name}={value}" for name, value in options.items())]
         return output_of(*launcher([first_cores(2)], [words]))
 

@@ -68,7 +68,7 @@ def main() -> int:
     chosen = workloads.chosen(parser, args)
 
     out = args.out or Path("runs") / f"bench-{datetime.now():%Y%m%d-%H%M%S}"
-    data = out.resolve() / "data"
+    data = out.resolve() / ".windlass-bench-data"
     data.mkdir(parents=True, exist_ok=True)
     if args.hosts:
         output_of(ROOT / "run", "build", "bench_on_hosts")

@@ -41,7 +41,7 @@ std::int64_t Slot::end() const { return offset + kLineFloats + round_up(size, kL
 /// Open MPI's flush of one target waits for the transfers to all, so the rounds of all targets end together.
 class Mailboxes::Courier {
  public:
-  /// `echoes` has a float for each rank.
+  /// `echoes` has two floats for each rank, since a round may have two Gets.
   Courier(Runtime& runtime, MPI_Win window, std::span<float> echoes)
       : runtime_(runtime), mpi_(runtime.mpi()), window_(window), echoes_(echoes) {
     pump_ = runtime_.messenger().add_pump([this] { return pump(); });
@@ -116,7 +116,7 @@ class Mailboxes::Courier {
 
   void start_round(int rank, Target& target) {
     if (target.travelling.empty() && target.queued.empty()) return;
-    target.in_round = true;
+    float* echoed = &echoes_[2 * rank + (std::exchange(target.in_round, true) ? 1 : 0)];
     for (const auto& [payload, to] : target.travelling) {
       put(std::as_bytes(std::span(&++target.counters[to.offset], 1)), rank, to.offset);
     }
@@ -127,7 +127,7 @@ class Mailboxes::Courier {
       put(std::as_bytes(std::span(payload, to.size)), rank, to.offset + kLineFloats);
     }
     const auto echo = [&] {
-      return MPI_Rget(&echoes_[rank], 1, MPI_FLOAT, rank, displacement(kLineFloats - 1), 1, MPI_FLOAT, window_,
+      return MPI_Rget(echoed, 1, MPI_FLOAT, rank, displacement(kLineFloats - 1), 1, MPI_FLOAT, window_,
                       &requests_.emplace_back());
     };
     mpi_.call("MPI_Rget", echo, rank);
@@ -176,7 +176,7 @@ class Mailboxes::Courier {
 
 Mailboxes::Mailboxes(const Group& everyone, std::int64_t floats) {
   Runtime& runtime = everyone.runtime();
-  const auto echoes = runtime.keep(Pages(everyone.size() * sizeof(float))).as<float>();  // outlives any transfer
+  const auto echoes = runtime.keep(Pages(2 * everyone.size() * sizeof(float))).as<float>();  // outlives any transfer
   const Window& window = Window::create(everyone, Window::Reach::network, displacement(std::max(floats, kLineFloats)));
   require_unified_memory(runtime.mpi(), window.get());
   memory_ = view_as<float>(window.memory());

@@ -191,7 +191,9 @@ Curve visible_points(const Series& series, const LineChart& chart) {
 Key key_of(const Series& series) {
   const bool is_guide = series.style == Style::guide;
   return {series.label, is_guide ? "#8a8f98" : colour_of(series.colour),
-          is_guide || series.style == Style::dashed ? "5 4" : "none"};
+          is_guide || series.style == Style::dashed ? "5 4"
+          : series.colour < kColours.size()         ? "none"
+                                                    : "1 3"};
 }
 
 void add_series(Element svg, const Series& series, const Ruler& x, const Ruler& y) {

@@ -10,6 +10,11 @@ namespace windlass::report {
 namespace {
 
 constexpr std::size_t kMaxMetricsBytes = std::size_t{1} << 30U;
+constexpr std::int64_t kMostWeights = std::int64_t{1} << 34;
+
+void require(bool is_possible, const std::string& what) {
+  if (!is_possible) throw std::range_error(what + " has an impossible size");
+}
 
 /// JSON has null for what was not finite.
 double number(const Json& value) { return value.is_null() ? NAN : value.get<double>(); }
@@ -62,9 +67,17 @@ void take_fabric(const Json& fabric, RunRecord& run) {
 
 StepProfile profile_of(const Json& step) {
   StepProfile profile{step.at("weights"), step.at("finished_from").get<std::vector<std::int64_t>>()};
+  require(profile.weights > 0 && profile.weights <= kMostWeights && !profile.finished_from.empty(), "its net");
   for (const Json& layer : step.at("dense_layers")) {
     profile.dense_layers.push_back({layer.at("offset"), layer.at("height"), layer.at("width"),
                                     layer.at("largest_batch"), layer.at("share_of_work")});
+  }
+  std::int64_t end = profile.weights;
+  for (const auto& layer : profile.dense_layers) {
+    require(
+        layer.offset >= 0 && layer.height > 0 && layer.width > 0 && layer.height <= (end - layer.offset) / layer.width,
+        "a dense layer");
+    end = layer.offset;
   }
   return profile;
 }
@@ -94,7 +107,7 @@ RunSummary summary_of(const Json& json) {
                           figures_of(entry.at("seconds"))};
     (rank.is_worker ? summary.workers : summary.servers).push_back(rank);
   }
-  if (summary.workers.empty()) throw std::range_error("it lists no worker");
+  require(!summary.workers.empty() && summary.global_batch > 0, "its layout");
   if (json.contains("step")) {
     summary.step = profile_of(json["step"]);
     summary.gradient_seconds = json["step"].at("gradient_seconds");

@@ -25,19 +25,6 @@ bool share_charts(const SweepPoint& a, const SweepPoint& b) {
   return a.workload == b.workload && a.scaling == b.scaling && a.device == b.device;
 }
 
-const Result& baseline_of(const SweepRecord& sweep, const Result& result) {
-  const auto size = [](const Result& of) {
-    return std::tuple(of.point.processors(), of.point.servers, of.point.workers);
-  };
-  const Result* smallest = nullptr;
-  for (const Result& other : sweep.results) {
-    if (!other.is_on_curves() || other.program != result.program || !share_charts(other.point, result.point)) continue;
-    if (smallest == nullptr || size(other) < size(*smallest)) smallest = &other;
-  }
-  expect(smallest != nullptr, "only a result on the curves has a baseline");
-  return *smallest;
-}
-
 std::string layout_of(const SweepPoint& point) {
   return fmt::format("{}{}{}{}", counted(point.workers, "worker"),
                      point.threads > 1 ? " of " + counted(point.threads, "thread") : "",
@@ -80,7 +67,7 @@ ScalingCharts charts_of(const SweepRecord& sweep, const std::vector<const Result
   const SweepPoint& point = results.front()->point;
   const std::string subject = fmt::format("{}, {} scaling", point.workload, point.scaling);
   const Axis x{point.device == "cpu" ? "cores that compute" : "GPUs", Scale::doubling};
-  const Result& baseline = baseline_of(sweep, *results.front());
+  const Result& baseline = sweep.baseline_of(*results.front());
   const auto batch = static_cast<double>(baseline.point.global_batch);
   ScalingCharts charts{fmt::format("{}-{}-{}", point.workload, point.scaling, point.device),
                        point.scaling == "weak" ? fmt::format("{}: {} samples a step for each {}", subject,
@@ -100,6 +87,10 @@ ScalingCharts charts_of(const SweepRecord& sweep, const std::vector<const Result
 }
 
 }  // namespace
+
+std::string SweepPoint::folder() const {
+  return fmt::format("{}/{}-{}-w{}-s{}-t{}-b{}", workload, device, sync, workers, servers, threads, global_batch);
+}
 
 double Result::steady_rate() const { return median(each(trials, &Trial::steady_rate)); }
 double Result::end_to_end_rate() const { return median(each(trials, &Trial::end_to_end_rate)); }
@@ -127,14 +118,27 @@ std::string Result::note() const {
   return learns ? "" : "the loss did not fall in so short a run";
 }
 
+const Result& SweepRecord::baseline_of(const Result& result) const {
+  const auto size = [](const Result& of) {
+    return std::tuple(of.point.processors(), of.point.servers, of.point.workers);
+  };
+  const Result* smallest = nullptr;
+  for (const Result& other : results) {
+    if (!other.is_on_curves() || other.program != result.program || !share_charts(other.point, result.point)) continue;
+    if (smallest == nullptr || size(other) < size(*smallest)) smallest = &other;
+  }
+  expect(smallest != nullptr, "only a result on the curves has a baseline");
+  return *smallest;
+}
+
 std::optional<double> SweepRecord::speedup(const Result& result) const {
   if (!result.is_on_curves()) return std::nullopt;
-  return result.steady_rate() / baseline_of(*this, result).steady_rate();
+  return result.steady_rate() / baseline_of(result).steady_rate();
 }
 
 std::optional<double> SweepRecord::efficiency(const Result& result) const {
   if (!result.is_on_curves()) return std::nullopt;
-  return *speedup(result) * baseline_of(*this, result).point.processors() / result.point.processors();
+  return *speedup(result) * baseline_of(result).point.processors() / result.point.processors();
 }
 
 std::optional<double> SweepRecord::against_peers(const Result& result) const {

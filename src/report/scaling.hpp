@@ -28,6 +28,9 @@ struct SweepPoint {
   /// The cores or GPUs that compute.
   int processors() const { return device == "cpu" ? workers * threads : workers; }
 
+  /// Below the sweep's. Weak and strong scaling share their trials where their batches agree.
+  std::string folder() const;
+
   bool operator==(const SweepPoint&) const = default;
 };
 
@@ -77,7 +80,10 @@ struct SweepRecord {
   std::map<std::string, std::string> commands;  // by workload
   std::vector<Result> results;
 
-  /// Against the same program's smallest point of that workload, scaling and device. Nothing off the curves.
+  /// For a result on the curves: the same program's smallest point of that workload, scaling and device.
+  const Result& baseline_of(const Result& result) const;
+
+  /// Against that. Nothing off the curves.
   std::optional<double> speedup(const Result& result) const;
   std::optional<double> efficiency(const Result& result) const;
 

@@ -18,11 +18,13 @@ std::vector<std::string> verdicts(const SweepRecord& sweep) {
   std::vector<std::string> sentences;
   for (const auto& [group, result] : largest) {
     const SweepPoint& point = result->point;
+    const char* unit = point.device == "cpu" ? "core" : "GPU";
     const auto ratio = sweep.against_peers(*result);
-    sentences.push_back(fmt::format(
-        "{}, {} scaling: {} samples a second on {}, at {} of the ideal{}.", point.workload, point.scaling,
-        figure(result->steady_rate()), counted(point.processors(), point.device == "cpu" ? "core" : "GPU"),
-        percent(*sweep.efficiency(*result)), ratio ? fmt::format(" and {:.2f} times the fastest peer", *ratio) : ""));
+    sentences.push_back(fmt::format("{}, {} scaling: {} samples a second on {}, at {} of the ideal from {}{}.",
+                                    point.workload, point.scaling, figure(result->steady_rate()),
+                                    counted(point.processors(), unit), percent(*sweep.efficiency(*result)),
+                                    counted(sweep.baseline_of(*result).point.processors(), unit),
+                                    ratio ? fmt::format(", and {:.2f} times the fastest peer", *ratio) : ""));
   }
   return sentences;
 }
@@ -39,8 +41,10 @@ void add_sweep(Element page, const SweepRecord& sweep) {
   page.add("h2", {}, "All points");
   page.add_table(results_table(sweep), kTextColumns);
   for (const std::string& note : result_notes(sweep)) page.add("p", {{"class", "warning"}}, note);
+  std::map<std::string, double> by_trials;
+  for (const Result& result : sweep.results) by_trials[result.point.folder() + result.program] = result.node_hours();
   double node_hours = 0;
-  for (const Result& result : sweep.results) node_hours += result.node_hours();
+  for (const auto& [trials, hours] : by_trials) node_hours += hours;
   page.add("p", {{"class", "small"}},
            fmt::format("All figures are measured. Rates are medians over the rounds, and bars span the slowest and the "
                        "fastest round. The timed runs took {} node-hours.",

@@ -44,8 +44,8 @@ class Model {
         hosts_(arrangement.worker_hosts()),
         per_host_(std::min(arrangement.workers, arrangement.workers_per_host)),
         weights_(static_cast<double>(costs.step.weights)),
-        step_{.gradients = costs.gradient_seconds * arrangement.batch,
-              .input = costs.input_seconds * arrangement.batch} {}
+        step_{.gradients = costs.gradient_seconds * std::ceil(arrangement.batch),
+              .input = costs.input_seconds * std::ceil(arrangement.batch)} {}
 
   Prediction predict() {
     if (at_.mode == SyncMode::ssp || at_.mode == SyncMode::asp) return at_own_pace();
@@ -200,7 +200,10 @@ Costs calibrate(const report::RunRecord& run) {
   if (!run.summary) refuse("{}: the run has not finished; one of 50 steps is enough", run.name);
   const report::RunSummary& summary = *run.summary;
   if (!summary.step) refuse("{}: the cost model covers nets, and this is another kind of model", run.name);
-  if (!(summary.gradient_seconds > 0)) refuse("{}: its last job took too few steps to time; take 50", run.name);
+  if (summary.sync_rule != "allreduce" && summary.sync_rule != "bsp")
+    refuse("{}: ran as {}; calibrate on plain allreduce or bsp", run.name, summary.sync_rule);
+  if (!(summary.gradient_seconds > 0) || summary.steps <= summary.resumed_at)
+    refuse("{}: its last job took too few steps to time; take 50", run.name);
 
   Arrangement arrangement = arrangement_of(run);
   arrangement.batch = std::ceil(arrangement.batch);  // the first worker's

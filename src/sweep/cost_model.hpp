@@ -21,7 +21,7 @@ struct Costs {
   bool on_gpu = false;
 };
 
-/// Refuses a run that has not finished, or is not of a net.
+/// Refuses a run that has not finished, is not of a net, or does not give one rank's result.
 Costs calibrate(const report::RunRecord& run);
 
 /// Each host's link, in each direction.
@@ -31,10 +31,11 @@ using Network = report::LinkRecord;
 struct Arrangement {
   int workers = 1;
   int workers_per_host = 1;
-  double batch = 1;  // of each worker
+  double batch = 1;  // of the mean worker
   SyncMode mode = SyncMode::allreduce;
   int servers = 0;
   int push_every = 1;  // above 1 only under allreduce
+  bool is_strong_scaling = false;
 
   int worker_hosts() const { return (workers + workers_per_host - 1) / workers_per_host; }
 
@@ -42,7 +43,7 @@ struct Arrangement {
   std::string options() const;
 };
 
-/// Of a finished run, as if its mode were the default.
+/// Of a run that `calibrate` takes.
 Arrangement arrangement_of(const report::RunRecord& run);
 
 /// The seconds of a step, by cause. Those of the network are what computation does not hide.

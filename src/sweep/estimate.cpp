@@ -35,9 +35,9 @@ const char* origin(bool given, bool measured = true) { return given ? "given" : 
 void choose_costs(const EstimateOptions& options, const report::RunRecord& run, Basis& basis) {
   Costs& costs = basis.costs = calibrate(run);
   costs.unevenness = options.unevenness.value_or(costs.unevenness);
-  costs.on_gpu = options.on_gpu.value_or(costs.on_gpu);
-  if (costs.on_gpu != calibrate(run).on_gpu && !options.rate)
+  if (options.on_gpu && options.on_gpu != costs.on_gpu && !options.rate)
     refuse("--device: {} ran on {}, so give the other device's --rate", run.name, run.summary->device);
+  costs.on_gpu = options.on_gpu.value_or(costs.on_gpu);
   if (costs.on_gpu) costs.step.dense_layers.clear();
   if (options.rate) {
     costs.gradient_seconds = 1 / *options.rate;
@@ -89,9 +89,13 @@ std::vector<Forecast> forecasts(const EstimateOptions& options, const Basis& bas
     if (options.global_batch && workers > *options.global_batch)
       refuse("--global-batch {} leaves some of {} workers without a sample", *options.global_batch, workers);
     const Arrangement arrangement{
-        workers, basis.workers_per_host,
+        workers,
+        basis.workers_per_host,
         options.global_batch ? static_cast<double>(*options.global_batch) / workers : basis.batch,
-        choose_sync_mode(options.mode, options.servers), options.servers};
+        choose_sync_mode(options.mode, options.servers),
+        options.servers,
+        1,
+        options.global_batch.has_value()};
     const bool is_chosen = options.mode || options.servers > 0;
     rows.push_back((is_chosen ? forecast : recommend)(basis.costs, basis.network, arrangement));
   }

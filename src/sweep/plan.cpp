@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::size_t kMostPoints = 10'000;
 constexpr std::size_t kMostNameBytes = 64;
+constexpr int kThreadsBesideAGpu = 4;
 constexpr std::int64_t kRecords = 20;  // of the loss, in a trial
 
 template <typename T>
@@ -23,10 +24,17 @@ std::set<T> axis(const std::vector<T>& given, const T& otherwise) {
 
 int local_cores() { return static_cast<int>(local_placement().cores.size()); }
 
-std::set<int> worker_counts(const SweepOptions& options, int threads) {
+/// A GPU's worker needs cores to read and decode its samples.
+int default_threads(const SweepOptions& options, const std::string& device) {
+  const int granted = options.as_slurm_jobs ? 0 : count_in("SLURM_CPUS_PER_TASK");
+  return granted > 0 ? granted : device == "cpu" ? 1 : kThreadsBesideAGpu;
+}
+
+std::set<int> worker_counts(const SweepOptions& options, int threads, int servers) {
   if (!options.workers.empty()) return {options.workers.begin(), options.workers.end()};
-  const int most = is_local(options) ? local_cores() / threads : options.as_slurm_jobs ? 0 : count_in("SLURM_NTASKS");
-  if (most == 0 && !is_local(options)) refuse("give the numbers of --workers, as in --workers 1,2,4,8");
+  const int tasks = options.as_slurm_jobs ? 0 : count_in("SLURM_NTASKS");
+  if (tasks == 0 && !is_local(options)) refuse("give the numbers of --workers, as in --workers 1,2,4,8");
+  const int most = is_local(options) ? (local_cores() - servers) / threads : tasks - servers;
   std::set<int> counts{std::max(most, 1)};
   for (int count = 1; count < most; count *= 2) counts.insert(count);
   return counts;
@@ -54,19 +62,21 @@ std::set<std::pair<SyncMode, int>> modes_and_servers(const SweepOptions& options
   return pairs;
 }
 
-std::vector<SweepPoint> layouts(const SweepOptions& options, const Workload& workload) {
-  const std::set<int> thread_counts = axis(options.threads, workload.threads);
+std::vector<SweepPoint> layouts(const SweepOptions& options, const Workload& workload, const std::string& device) {
+  const std::set<int> thread_counts =
+      axis(options.threads, workload.threads.value_or(default_threads(options, device)));
   const int cores = local_cores();
   std::vector<SweepPoint> points;
   for (const auto& [mode, servers] : modes_and_servers(options, workload)) {
     for (const int threads : thread_counts) {
-      for (const int workers : worker_counts(options, threads)) {
-        if (options.skip_crowded && is_local(options) && std::int64_t{workers} * threads + servers > cores) continue;
+      for (const int workers : worker_counts(options, threads, servers)) {
+        const SweepPoint point{workload.name, "", device, to_string(mode), workers, servers, threads};
+        if (options.skip_crowded && is_local(options) && !fits(point, cores)) continue;
         SyncOptions sync = workload.sync;
         sync.mode = mode;
         if (mode != SyncMode::ssp) sync.staleness.reset();
         choose_sync_rule(sync, servers, workers);
-        points.push_back({workload.name, "", "", to_string(mode), workers, servers, threads});
+        points.push_back(point);
         if (points.size() > kMostPoints) refuse("a sweep has at most {} layouts", kMostPoints);
       }
     }
@@ -98,11 +108,15 @@ bool is_local(const SweepOptions& options) {
   return !options.as_slurm_jobs && options.launcher.empty() && environment_variable("SLURM_JOB_ID").empty();
 }
 
+bool fits(const SweepPoint& point, int cores) {
+  return point.servers + std::int64_t{point.workers} * point.threads <= cores;
+}
+
 std::vector<SweepPoint> plan_points(const SweepOptions& options, const Workload& workload) {
   std::vector<SweepPoint> points;
-  for (const std::string& device : axis(options.devices, workload.device)) {
-    std::vector<SweepPoint> on_device = layouts(options, workload);
-    for (SweepPoint& point : on_device) point.device = device;
+  for (const std::string& device :
+       axis<std::string>(options.devices, workload.device.empty() ? "cpu" : workload.device)) {
+    const std::vector<SweepPoint> on_device = layouts(options, workload, device);
     const SweepPoint smallest = std::ranges::min(on_device, {}, &SweepPoint::processors);
     for (const std::string& scaling : axis<std::string>(options.scalings, workload.global_batch ? "strong" : "weak")) {
       for (SweepPoint point : on_device) {
@@ -113,12 +127,6 @@ std::vector<SweepPoint> plan_points(const SweepOptions& options, const Workload&
     }
   }
   return points;
-}
-
-// Weak and strong scaling share the points where their batches agree.
-std::string folder_of(const SweepPoint& point) {
-  return fmt::format("{}/{}-{}-w{}-s{}-t{}-b{}", point.workload, point.device, point.sync, point.workers, point.servers,
-                     point.threads, point.global_batch);
 }
 
 Words train_options(const Workload& workload, const SweepPoint& point, std::int64_t steps) {

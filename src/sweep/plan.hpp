@@ -31,8 +31,9 @@ struct Workload {
   std::optional<std::int64_t> steps;
   SyncOptions sync;
   int servers = 0;
-  int threads = 1;
-  std::string device = "cpu";
+  std::optional<int> threads;
+  std::string device;  // empty for auto
+  Words files;         // that define its net
   std::vector<Peer> peers;
 };
 
@@ -66,11 +67,11 @@ struct SweepOptions {
 /// Whether the ranks run on this machine, where its cores bound the sweep.
 bool is_local(const SweepOptions& options);
 
+/// Whether a machine with so many cores has one for each of the point's threads.
+bool fits(const SweepPoint& point, int cores);
+
 /// Refuses what `train` or the launcher would.
 std::vector<SweepPoint> plan_points(const SweepOptions& options, const Workload& workload);
-
-/// The point's folder, below the sweep's.
-std::string folder_of(const SweepPoint& point);
 
 /// The options of `train` that make it run at this point.
 Words train_options(const Workload& workload, const SweepPoint& point, std::int64_t steps);

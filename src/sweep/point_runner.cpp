@@ -1,6 +1,6 @@
 #include "sweep/point_runner.hpp"
 
-#include <fmt/ranges.h>
+#include <fmt/chrono.h>
 
 #include <algorithm>
 #include <cmath>
@@ -88,7 +88,7 @@ PointRunner::PointRunner(const SweepOptions& options, const Workload& workload, 
     : options_(options),
       workload_(workload),
       point_(std::move(point)),
-      folder_(fs::path(options.out) / folder_of(point_)) {}
+      folder_(fs::path(options.out) / point_.folder()) {}
 
 // A peer has no servers, and gives all workers the same batch.
 std::vector<std::string> PointRunner::programs() const {
@@ -110,8 +110,9 @@ bool PointRunner::has_trial(const std::string& program, int round) const {
 }
 
 bool PointRunner::is_complete() const {
-  return std::ranges::all_of(programs(),
-                             [&](const std::string& program) { return has_trial(program, options_.rounds); });
+  return std::ranges::all_of(programs(), [&](const std::string& program) {
+    return has_trial(program, 1) && has_trial(program, options_.rounds);
+  });
 }
 
 void PointRunner::run_round(int round, const Starter& starter) const {
@@ -120,8 +121,9 @@ void PointRunner::run_round(int round, const Starter& starter) const {
   if (round % 2 == 0) std::ranges::reverse(turns);
   for (const std::string& program : turns) {
     if (has_trial(program, round) || fs::exists(failure_file(program))) continue;
+    if (program != kOurProgram && !has_trial(kOurProgram, 1)) continue;  // which tells the point's hosts and cores
     const fs::path folder = trial_folder(program, round);
-    const std::string place = fmt::format("{}, {}, round {}", folder_of(point_), program, round);
+    const std::string place = fmt::format("{}, {}, round {}", point_.folder(), program, round);
     try {
       const Trial trial = program == kOurProgram
                               ? train(steps(starter), folder, starter)
@@ -215,7 +217,11 @@ void PointRunner::forget_failures() const {
 void PointRunner::collect(report::SweepRecord& record) const {
   report::Result result{.point = point_};
   if (has_trial(kOurProgram, 1)) {
-    const report::RunRecord run = report::read_run(trial_folder(kOurProgram, 1));
+    const report::RunRecord run = report::read_run(trial_folder(kOurProgram, 1), /*with_curves=*/false);
+    if (!run.summary) refuse("{}: has lost its summary.json; remove that folder to time the point again", run.name);
+    const auto written =
+        std::chrono::file_clock::to_sys(fs::last_write_time(trial_folder(kOurProgram, 1) / kTrialName));
+    record.platform.emplace("date", fmt::format("{:%F}", written));
     result.hosts = run.hosts;
     result.crowded = run.crowded;
     result.epoch_samples = static_cast<double>(run.summary->steps * point_.global_batch) / run.summary->epochs;
@@ -231,7 +237,8 @@ void PointRunner::collect(report::SweepRecord& record) const {
       own.trials.push_back(report::read_trial(trial_folder(program, round) / kTrialName));
     if (program == kOurProgram || own.trials.empty()) continue;
     record.platform[program] = read_record(trial_folder(program, 1) / kPeerReportName, [](const Json& json) {
-      return json.value("version", "of no stated version");
+      const Json version = json.value("version", Json("of no stated version"));
+      return version.is_string() ? version.get<std::string>() : version.dump();
     });
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 namespace windlass::sweep {
 namespace {
@@ -12,6 +13,12 @@ constexpr double kGainForAnotherResult = 1.2;
 constexpr double kGoodEfficiency = 0.85;
 constexpr double kLeastShareToName = 0.03;
 constexpr int kMostLocalSteps = 64;
+
+Arrangement by_allreduce(Arrangement arrangement) {
+  arrangement.mode = SyncMode::allreduce;
+  arrangement.servers = 0;
+  return arrangement;
+}
 
 /// The efficiency, less what the servers' nodes cost.
 double worth(const Forecast& forecast, const Costs& costs) {
@@ -49,19 +56,21 @@ std::string Forecast::bottleneck() const {
 
 Forecast forecast(const Costs& costs, const Network& network, const Arrangement& arrangement) {
   const Prediction step = predict(costs, network, arrangement);
-  return {arrangement, step, predict(costs, network, {.batch = arrangement.batch}).seconds() / step.seconds()};
+  const double shares = arrangement.is_strong_scaling ? arrangement.workers : 1;
+  const Prediction alone =
+      predict(costs, network, {.batch = shares > 1 ? std::round(arrangement.batch * shares) : arrangement.batch});
+  return {arrangement, step, alone.seconds() / shares / step.seconds()};
 }
 
 Forecast recommend(const Costs& costs, const Network& network, const Arrangement& arrangement) {
-  const Forecast allreduce =
-      forecast(costs, network, {arrangement.workers, arrangement.workers_per_host, arrangement.batch});
+  const Forecast allreduce = forecast(costs, network, by_allreduce(arrangement));
   return arrangement.worker_hosts() > 1 ? best_with_servers(costs, network, allreduce, SyncMode::bsp) : allreduce;
 }
 
 std::optional<Forecast> inexact_alternative(const Costs& costs, const Network& network, const Forecast& exact) {
   if (exact.efficiency >= kGoodEfficiency || exact.arrangement.worker_hosts() == 1) return std::nullopt;
   Forecast best = exact;
-  Arrangement local{exact.arrangement.workers, exact.arrangement.workers_per_host, exact.arrangement.batch};
+  Arrangement local = by_allreduce(exact.arrangement);
   for (local.push_every = 2; local.push_every <= kMostLocalSteps && best.efficiency < kGoodEfficiency;
        local.push_every *= 2) {
     if (const Forecast other = forecast(costs, network, local); other.efficiency > best.efficiency) best = other;

@@ -10,7 +10,7 @@ namespace windlass::sweep {
 struct Forecast {
   Arrangement arrangement;
   Prediction step;
-  double efficiency = 0;  // the time of one worker alone with the same share, over the step's
+  double efficiency = 0;  // against one worker alone, with the same share or, in strong scaling, the whole batch
 
   double samples_per_second() const { return arrangement.batch * arrangement.workers / step.seconds(); }
 

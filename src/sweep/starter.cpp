@@ -37,8 +37,7 @@ exec ${{cpus:+taskset -c ${{cpus[rank]}}}} "$@")",
 /// Empty if the point does not fit. A GPU's worker is better left near its GPU, wherever that is.
 std::string cpus_by_rank(const SweepPoint& point) {
   const std::vector<int> cores = local_placement().cores;
-  if (point.device != "cpu" || point.servers + std::int64_t{point.workers} * point.threads > std::ssize(cores))
-    return "";
+  if (point.device != "cpu" || !fits(point, static_cast<int>(cores.size()))) return "";
   std::string lists;
   std::span<const int> left = cores;
   for (int rank = 0; rank < point.servers + point.workers; ++rank) {
@@ -57,8 +56,8 @@ launch::Request request_for(const SweepOptions& options, const SweepPoint& point
   request.local = is_local(options);
   request.worker.cores = point.threads;
   request.server = request.worker;
-  // In an allocation of the user's own, a step gets all of its GPUs.
-  if (options.as_slurm_jobs && point.device != "cpu") request.worker.gpus = 1;
+  request.worker.gpus = point.device == "cpu" ? 0 : 1;
+  if (!options.as_slurm_jobs) request.server.gpus = request.worker.gpus;  // the user's allocation has one kind of task
   request.server.partition = options.server_partition.value_or(request.worker.partition);
   const int per_node = options.ranks_per_node.value_or(options.as_slurm_jobs ? 0 : count_in("SLURM_NTASKS_PER_NODE"));
   if (per_node > 0)
@@ -86,18 +85,18 @@ Starter::Ending Starter::run(const SweepPoint& point, const Words& command, cons
   const storage::LocalFile output(log, O_WRONLY | O_CREAT | O_APPEND);
   const auto start = Clock::now();
   const auto seconds = [&] { return std::chrono::duration<double>(Clock::now() - start).count(); };
-  launch::Child child(words, output.descriptor(), output.descriptor());
+  launch::Child child(words, output.descriptor(), output.descriptor(), /*detached=*/true);
   bool interrupted = false;
   while (!child.status() && !interrupted && seconds() < options_.limit_seconds)
     interrupted = asks_to_stop(signals_.next(1s));
-  // A terminal's Ctrl-C reaches the child too, which may be the first to act on it.
+  // Slurm signals all of a job's processes, and the child may be the first to act.
   interrupted = interrupted || asks_to_stop(signals_.next(0s));
   if (child.status() && !interrupted) return {*child.status(), seconds()};
 
-  child.signal(SIGTERM);
+  killpg(child.id(), SIGTERM);
   for (const auto deadline = Clock::now() + kTimeToEnd; !child.status() && Clock::now() < deadline;)
     signals_.next(100ms);
-  child.signal(SIGKILL);
+  killpg(child.id(), SIGKILL);
   const int status = child.wait();
   if (interrupted) throw Interrupted();
   return {status, seconds(), true};

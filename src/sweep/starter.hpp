@@ -38,7 +38,7 @@ class Starter {
   Words launcher_for(const SweepPoint& point) const;
 
   const SweepOptions& options_;
-  launch::Signals signals_{SIGINT, SIGTERM, SIGHUP, SIGCHLD};
+  launch::Signals signals_{SIGINT, SIGTERM, SIGCHLD};
 };
 
 }  // namespace windlass::sweep

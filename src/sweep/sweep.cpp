@@ -1,15 +1,16 @@
 #include "sweep/sweep.hpp"
 
-#include <fmt/chrono.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "checkpoint/records.hpp"
 #include "checkpoint/run_state.hpp"
+#include "launch/job_state.hpp"
 #include "launch/script.hpp"
 #include "report/report.hpp"
 #include "report/sweep_files.hpp"
+#include "storage/url.hpp"
 #include "sweep/slurm_jobs.hpp"
 
 namespace windlass::sweep {
@@ -17,13 +18,21 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Without the queries of URLs, or values that may be secrets.
 std::string shown(const Words& command) {
   Words words;
   for (const std::string& word : command) {
-    const auto value = word.starts_with("--") ? word.find('=') + 1 : 0;
-    words.push_back(as_text(launch::shell_word(word.substr(0, value) + storage::public_name(word.substr(value)))));
+    const auto value = storage::scheme_of(word).empty() ? word.find('=') + 1 : 0;
+    const std::string name = word.substr(0, value);
+    const bool is_secret = value > 0 && launch::is_secret(name);
+    words.push_back(
+        as_text(launch::shell_word(name + (is_secret ? "HIDDEN" : storage::public_name(word.substr(value))))));
   }
   return fmt::to_string(fmt::join(words, " "));
+}
+
+std::string version_of(const std::string& file) {
+  return storage::file_info(file).value_or(storage::FileInfo{}).version;
 }
 
 /// All that makes trials comparable, apart from their points.
@@ -32,7 +41,11 @@ std::map<std::string, std::string> definition_of(const SweepOptions& options, co
       {"train", shown(workload.arguments)},
       {"--staleness", workload.sync.staleness ? std::to_string(*workload.sync.staleness) : "default"},
       {"length", workload.steps ? counted(*workload.steps, "step") : fmt::format("{} s", options.seconds)},
-      {"--launch-by", shown(options.launcher)}};
+      {"--launch-by", shown(options.launcher)},
+      {"--ranks-per-node", options.ranks_per_node ? std::to_string(*options.ranks_per_node) : "default"},
+      {"place", is_local(options) ? launch::this_host() : "partition " + options.job.worker.partition},
+      {"version of windlass", version_of(options.own_command.front())}};
+  for (const std::string& file : workload.files) definition["version of " + shown({file})] = version_of(file);
   for (const Peer& peer : workload.peers) definition["peer " + peer.name] = shown(peer.command);
   return definition;
 }
@@ -57,6 +70,17 @@ bool holds_trials(const fs::path& folder) {
   return fs::is_directory(folder) &&
          std::ranges::any_of(fs::recursive_directory_iterator(folder),
                              [](const auto& entry) { return entry.path().filename() == "trial.json"; });
+}
+
+/// The folder's files are written anew, and must not lose what they have.
+void require_earlier_points(const SweepOptions& options, std::span<const PointRunner> points) {
+  if (!report::is_sweep(options.out)) return;
+  const report::SweepRecord earlier = report::read_sweep(options.out);
+  for (const report::Result& result : earlier.results) {
+    if (result.trials.empty() || std::ranges::count(points, result.point, &PointRunner::point) > 0) continue;
+    refuse("{} holds {} in {} scaling, which this command lacks: ask for that point too, or choose another --out",
+           options.out, result.point.folder(), result.point.scaling);
+  }
 }
 
 std::string choose_folder(const std::string& out) {
@@ -84,7 +108,7 @@ void run_here(const SweepOptions& options, std::span<const PointRunner> points, 
 bool publish(const SweepOptions& options, std::span<const PointRunner> points) {
   report::SweepRecord record{options.out};
   for (const PointRunner& point : points) point.collect(record);
-  record.platform["date"] = fmt::format("{:%F}", std::chrono::system_clock::now());
+
   for (const Workload& workload : options.workloads)
     record.commands[workload.name] = "train " + shown(workload.arguments);
   report::write_sweep(options.out, record);
@@ -110,7 +134,7 @@ int run_sweep(SweepOptions options) {
         launch::check(request_for(options, point));
         launch::choose_site(request_for(options, point), false);
       }
-      if (options.only_point.empty() || options.only_point == folder_of(point))
+      if (options.only_point.empty() || options.only_point == point.folder())
         points.emplace_back(options, workload, point);
     }
   }
@@ -120,8 +144,12 @@ int run_sweep(SweepOptions options) {
       run_here(options, points, starter);
       return std::ranges::all_of(points, &PointRunner::is_complete) ? 0 : 1;
     }
-    for (const Workload& workload : options.workloads)
+    require_earlier_points(options, points);
+    for (const Workload& workload : options.workloads) {
       claim_folder(options, workload, holds_trials(fs::path(options.out) / workload.name));
+      if (options.devices.empty() && workload.device.empty())
+        fmt::print(stderr, "{}: timing on CPUs; --device cuda takes GPUs\n", workload.name);
+    }
     options.as_slurm_jobs ? run_as_slurm_jobs(options, points, starter) : run_here(options, points, starter);
   } catch (const Interrupted&) {
     if (options.only_point.empty()) publish(options, points);

@@ -17,6 +17,7 @@ int run_predict(const PredictOptions& options);
 struct NetOutline {
   std::string name;
   std::int64_t batch = 1;
+  std::vector<std::string> files;  // its solver and net
 };
 NetOutline outline_net(const NetOptions& options);
 

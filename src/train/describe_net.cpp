@@ -27,7 +27,11 @@ NetOutline outline_net(const NetOptions& options) {
   if (options.net == kLogisticNet) return {options.net, options.batch.value_or(kLargestLogisticBatch)};
   const Solver solver = choose_solver(options);
   const std::int64_t batch = load_model(solver.model, kDefaultSeed)->sources(Phase::train).front().batch;
-  return {std::filesystem::path(solver.model.train.path).stem(), options.batch.value_or(batch) * solver.iter_size};
+  NetOutline outline{std::filesystem::path(solver.model.train.path).stem(),
+                     options.batch.value_or(batch) * solver.iter_size,
+                     {solver.model.train.path}};
+  if (!options.solver.empty()) outline.files.push_back(options.solver);
+  return outline;
 }
 
 std::string describe_net(const NetOptions& options, Phase phase, std::optional<int> profile_threads) {

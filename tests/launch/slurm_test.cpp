@@ -255,8 +255,10 @@ TEST_F(OnSlurm, ASweepsJobsOutliveItAndAreCollectedByTheSameCommand) {
   const Outcome collected = attempt_shell(
       sweep + " 2>again & until grep -qs Waiting again; do sleep 0.1; done; scancel " + blocker + "wait $!");
   EXPECT_EQ(collected.status, 1) << collected;
-  EXPECT_EQ(contents("again").substr(0, contents("again").find("Waiting")),
-            contents("said").substr(0, contents("said").find("Waiting")));
+  const auto job_ids = [&](const std::string& file) {
+    return contents(file).substr(0, contents(file).find("Waiting"));
+  };
+  EXPECT_EQ(job_ids("again"), job_ids("said"));
   const Json results = Json::parse(contents("a $(b)/sweep.json"))["results"];
   ASSERT_EQ(results.size(), 4);
   EXPECT_EQ(results[2]["rounds"], 1) << results[2];

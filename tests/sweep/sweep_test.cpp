@@ -31,7 +31,7 @@ class Sweep : public Program {
 
   static std::string printing(std::string_view batch = "$1", std::string_view losses = "2, 1") {
     return fmt::format(
-        R"(echo "{{\"workers\": $workers, \"threads\": 1, \"batch\": {}, \"samples_per_second\": 100, \"losses\": [{}], \"version\": \"9\"}}")",
+        R"(echo "{{\"workers\": $workers, \"threads\": 1, \"batch\": {}, \"samples_per_second\": 100, \"losses\": [{}], \"version\": 9}}")",
         batch, losses);
   }
 };
@@ -99,13 +99,17 @@ TEST_F(Sweep, PeersTakeTurnsAndAnInterruptedSweepGoesOn) {
   EXPECT_EQ(rows[1]["rounds"], 2);
   EXPECT_DOUBLE_EQ(rows[0]["against_peers"], rows[0]["steady_samples_per_second"].get<double>() / 100);
   expect_failure(windlass(1, sweep(3, "--lr 0.5")), 2, "holds another sweep of linear, whose train is");
+  expect_failure(windlass(1, "sweep --workers 2 --out s -- train --net linear.prototxt --iters 9"), 2,
+                 "which this command lacks");
+  folder_.write("linear.prototxt", contents("linear.prototxt") + "# edited");
+  expect_failure(windlass(1, sweep(2)), 2, "whose version of linear.prototxt is");
 }
 
 TEST_F(Sweep, AnUnsoundRunGivesNoFigureAndIsTriedAgain) {
   write_peer("small", printing("4"));
   write_peer("null", printing("$1", "2, null"));
   write_peer("mute", "echo hello");
-  write_peer("stuck", "exec sleep 100");
+  write_peer("stuck", "sleep 100 & echo $! >child; wait");
   write_peer("flat", printing("$1", "1, 1"));
   const std::string start = "sweep --workers 1 --rounds 2 --out s ";
   const std::string training = " -- train --net linear.prototxt --iters 9";
@@ -122,8 +126,11 @@ TEST_F(Sweep, AnUnsoundRunGivesNoFigureAndIsTriedAgain) {
 
   write_peer("mute", printing());
   succeed(1, start + training + " -- peer mute sh mute {batch}");
-  EXPECT_EQ(windlass(1, start + "--limit 0.1" + training + " -- peer stuck sh stuck").status, 1);
+  EXPECT_EQ(windlass(1, start + "--limit 2" + training + " -- peer stuck sh stuck").status, 1);
   EXPECT_THAT(results()[1]["note"].get<std::string>(), HasSubstr("(--limit)"));
+  const std::string gone = "until ! grep -qs sleeping /proc/$(cat child)/status; do sleep 0.1; done";
+  EXPECT_EQ(run({.argv = {"sh", "-c", gone}, .directory = folder_.path(), .timeout = std::chrono::seconds(30)}).status,
+            0);
 }
 
 TEST_F(Sweep, MistakesAreRefusedWithTheirCause) {
@@ -147,10 +154,13 @@ TEST_F(Sweep, MistakesAreRefusedWithTheirCause) {
   succeed(1, "sweep --out s --workers 1 --quick -- train --net conv.prototxt --iters 9");
 }
 
-TEST_F(Sweep, WhatItStartsDoesNotInheritOurLibrariesSettings) {
+TEST_F(Sweep, KeepsItsLibrariesSettingsFromPeersAndTheirSecretsFromItsFiles) {
   environment_.erase("OMP_WAIT_POLICY");
   write_peer("peer", "env >seen\n" + printing());
-  succeed(1, "sweep --workers 1 --quick -- train --net linear.prototxt --iters 9 -- peer Rival sh peer {batch}");
+  succeed(1,
+          "sweep --workers 1 --quick -- train --net linear.prototxt --iters 9 -- peer Rival env A_TOKEN=hush "
+          "DATA=https://example.invalid/a?sig=hush sh peer {batch}");
+  EXPECT_EQ(run({.argv = {"grep", "-r", "hush", "runs"}, .directory = folder_.path()}).status, 1);
   EXPECT_THAT(contents("seen"),
               AllOf(HasSubstr("PATH="), Not(HasSubstr("UCX_MEM_EVENTS")), Not(HasSubstr("GOMP_SPINCOUNT"))));
 }
@@ -171,7 +181,10 @@ TEST_F(Program, EstimatesFollowFromARunAndSayThatTheyArePredictions) {
   EXPECT_EQ(step["finished_from"].back(), 0);
   const Json estimate = Json::parse(succeed(1, "estimate run --link 100 --global-batch 64 --json"));
   EXPECT_TRUE(estimate["predicted"]);
-  EXPECT_EQ(estimate["predictions"].back()["workers"], 64);
+  const Json& most = estimate["predictions"].back();
+  EXPECT_EQ(most["workers"], 64);
+  EXPECT_NEAR(most["efficiency"],
+              estimate["predictions"][0]["step_seconds"].get<double>() / 64 / most["step_seconds"].get<double>(), 1e-9);
   EXPECT_DOUBLE_EQ(estimate["predictions"][0]["seconds"]["gradients"], 8 * step["gradient_seconds"].get<double>());
 }
 
