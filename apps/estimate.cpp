@@ -21,7 +21,9 @@ void add_estimate_command(CLI::App& app) {
   const auto options = std::make_shared<sweep::EstimateOptions>();
   CLI::App& command =
       *app.add_subcommand("estimate", "Predict how a run would scale, and recommend a sync mode")->footer(kExamples);
-  command.add_option("run", options->run, "A finished run of a net, to calibrate on")->type_name("RUN")->required();
+  command.add_option("run", options->run, "A finished run of a net, or a sweep, to calibrate on")
+      ->type_name("RUN")
+      ->required();
   command.add_flag("--json", options->as_json, "For scripts");
   command.add_option("--plot", options->plot, "Draw the efficiency")->type_name("FILE.svg");
 

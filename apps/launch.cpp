@@ -7,6 +7,8 @@
 #include "launch/process.hpp"
 #include "shared_options.hpp"
 #include "storage/storage.hpp"
+#include "storage/url.hpp"
+#include "train/logistic/logistic.hpp"
 
 namespace windlass {
 namespace {
@@ -99,9 +101,22 @@ bool has_option(const Words& words, const std::string& name) {
   return std::ranges::any_of(words, [&](const std::string& word) { return option_in(word) == name; });
 }
 
+/// The nodes may see files that this host does not, or an earlier job may make them.
+void warn_of_absent_files(const TrainOptions& options) {
+  for (const Words& paths : {Words{options.solver, options.net == kLogisticNet ? "" : options.net}, options.data,
+                             options.val, options.weights}) {
+    for (const std::string& path : paths) {
+      if (!path.empty() && storage::scheme_of(path).empty() && storage::glob(path).empty())
+        fmt::print(stderr, "warning: {} is not here, and the job will fail unless its nodes have it\n", path);
+    }
+  }
+}
+
 /// Checks the options of `train` now, rather than after hours in the queue, and adds what the job implies.
 void complete_training(launch::Request& request) {
   const TrainOptions options = parse_training(request.command);
+  if (options.net.ends_with(".onnx") && options.objective.losses.empty()) refuse("train: an ONNX model needs a --loss");
+  warn_of_absent_files(options);
   launch::JobShape& shape = request.shape;
   if (!has_option(request.command, "--servers")) {
     if (shape.servers > 0) request.command.insert(request.command.end(), {"--servers", std::to_string(shape.servers)});

@@ -98,7 +98,9 @@ Checkpoint Checkpoint::open(const std::string& location, const std::function<voi
     const auto steps = published_steps(location);
     const auto next = std::ranges::find_if(steps, [&](auto step) { return std::ranges::count(tried, step) == 0; });
     if (next == steps.end()) {
-      refuse("{}: holds no {}checkpoint", storage::public_name(location), tried.empty() ? "" : "intact ");
+      refuse("{}: holds no {}", storage::public_name(location),
+             tried.empty() ? "checkpoint. A run saves its first after 10 minutes, or as --checkpoint-every says"
+                           : "intact checkpoint");
     }
     const std::string folder = checkpoint_folder(location, tried.emplace_back(*next));
     try {

@@ -54,13 +54,15 @@ std::optional<RunInputs> read_run_inputs(const std::string& location) {
   std::string folder = location;
   for (int level = 0; level <= 2 && !folder.empty(); ++level, folder = storage::parent(folder)) {
     if (!storage::exists(storage::join(folder, kInputsName))) continue;
-    return read_record(storage::join(folder, kInputsName), [](const Json& json) {
+    const std::string classes = storage::join(folder, kClassesName);
+    return read_record(storage::join(folder, kInputsName), [&](const Json& json) {
       RunInputs inputs{.solver = json.at("solver"), .net = json.at("net")};
       json.at("data").get_to(inputs.data);
       json.at("val").get_to(inputs.val);
       json.at("losses").get_to(inputs.losses);
       json.at("metrics").get_to(inputs.metrics);
       json.at("image_flags").get_to(inputs.image_flags);
+      if (storage::exists(classes)) inputs.image_flags.emplace_back("--classes", classes);
       return inputs;
     });
   }

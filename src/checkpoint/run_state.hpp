@@ -18,6 +18,7 @@ inline constexpr int kStoppedStatus = 75;
 inline constexpr std::string_view kSummaryName = "summary.json";
 inline constexpr std::string_view kFailureName = "failure.json";
 inline constexpr std::string_view kInputsName = "inputs.json";
+inline constexpr std::string_view kClassesName = "classes.txt";  // reads as the input --classes
 
 struct RunFailure {
   int rank = 0;       // that reported it

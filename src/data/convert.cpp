@@ -58,6 +58,12 @@ std::int64_t convert_arrays(std::unique_ptr<Dataset> input, const Conversion& jo
   return data.size();
 }
 
+/// Caffe's records do not say in which order their colours are, and are mostly blue first.
+std::int64_t noting_red_first(std::int64_t samples, const Conversion& job) {
+  if (!has_hdf5_extension(job.out)) storage::write_file(storage::join(job.out, kRedFirstMark), "");
+  return samples;
+}
+
 std::int64_t convert_input(const Conversion& job, MeanImage* mean) {
   std::vector<std::string> paths;
   for (const auto& input : job.inputs) std::ranges::move(expand_location(input), std::back_inserter(paths));
@@ -68,11 +74,12 @@ std::int64_t convert_input(const Conversion& job, MeanImage* mean) {
   }
   if (std::ranges::all_of(paths, [](const auto& path) { return extension_of(path) == ".bin"; })) {
     for (std::string& path : paths) path = storage::fetch(path);
-    return convert_arrays(open_cifar(paths), job, mean);
+    return noting_red_first(convert_arrays(open_cifar(paths), job, mean), job);
   }
   const auto host = solitary_host_group();
   if (const auto store = images::open_image_store(find_data_files(paths), job.images, *host, job.skip_broken)) {
-    return images::convert(*store, job, mean);
+    const auto samples = images::convert(*store, job, mean);
+    return job.images.channels == Channels::rgb ? noting_red_first(samples, job) : samples;
   }
   return convert_arrays(open_dataset({paths, {"data", "label"}}, *host, kSinglePass), job, mean);
 }

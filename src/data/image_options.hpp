@@ -25,6 +25,9 @@ std::string to_string(ImageSize size);
 
 enum class Channels : std::uint8_t { grey, bgr, rgb };
 
+/// An empty file beside an LMDB's data.mdb, from `convert`.
+inline constexpr std::string_view kRedFirstMark = "red-first";
+
 /// How images become samples, in the order of the steps. What is left unset is not done.
 struct ImageOptions {
   std::string root;     // the folder that a list's names start from
@@ -32,6 +35,7 @@ struct ImageOptions {
 
   std::optional<Channels> channels;  // by default BGR, or grey if a sample of the images is all grey
   ImageSize resize;                  // as OpenCV's linear resize, and so as Caffe
+  bool antialias = false;            // or as Pillow's, for a model from PyTorch
   std::int64_t shorter_side = 0;     // or keeping the proportions, as Pillow's bilinear resize
   std::int64_t padding = 0;          // in training: zeros on each side, before the crop
   ImageSize crop;                    // random in training, and otherwise centred

@@ -13,7 +13,7 @@ inline constexpr std::size_t kMaxListBytes = std::size_t{1} << 30U;
 /// The lines of a list that are neither blank nor comments, trimmed. They may end in LF, CRLF or CR.
 class ListLines {
  public:
-  explicit ListLines(std::string_view text) : rest_(text) {
+  explicit ListLines(std::string_view text, std::string_view comment = "#") : rest_(text), comment_(comment) {
     if (constexpr std::string_view kMark = "\xef\xbb\xbf"; rest_.starts_with(kMark)) rest_.remove_prefix(kMark.size());
   }
 
@@ -29,7 +29,7 @@ class ListLines {
       line_ = line_.substr(0, line_.find_last_not_of(kBlanks) + 1);
       if (line_.empty()) continue;
       line_.remove_prefix(line_.find_first_not_of(kBlanks));
-      if (!line_.starts_with('#')) return true;
+      if (!line_.starts_with(comment_)) return true;
     }
     return false;
   }
@@ -39,6 +39,7 @@ class ListLines {
 
  private:
   std::string_view rest_;
+  std::string_view comment_;
   std::string_view line_;
   std::int64_t number_ = 0;
 };

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "base/fail.hpp"
+#include "launch/job_state.hpp"
 #include "launch/process.hpp"
 #include "launch/script.hpp"
 #include "launch/slurm.hpp"
@@ -63,8 +64,12 @@ JobFolder JobFolder::find(const std::string& word) {
   for (const auto& entry : fs::directory_iterator(kJobs, absent)) {
     if (is_job(entry) && is_meant(JobFolder(entry), word)) jobs.emplace_back(entry);
   }
-  const auto submitted = [&](const JobFolder& job) { return fs::last_write_time(job.script(), absent); };
-  if (!jobs.empty()) return *std::ranges::max_element(jobs, {}, submitted);
+  std::ranges::sort(jobs, std::greater(),
+                    [&](const JobFolder& job) { return fs::last_write_time(job.script(), absent); });
+  // A second job on a run that is in use fails at once, and must not hide the first.
+  const auto alive =
+      std::ranges::find_if(jobs, [](const JobFolder& job) { return !job.record().has_ended() && state_of(job).alive; });
+  if (!jobs.empty()) return alive != jobs.end() ? *alive : jobs.front();
   if (word.empty()) refuse("there is no job under {}/ here; name a job's folder, or its id in Slurm", kJobs);
   if (word.find_first_not_of("0123456789") == std::string::npos && find_program("scontrol")) {
     if (const auto job = slurm::find(word); job && is_job(job->script.parent_path()))

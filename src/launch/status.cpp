@@ -21,7 +21,10 @@ Json progress_of(const std::string& out) {
   if (const auto metrics = storage::join(out, "metrics.jsonl"); storage::exists(metrics)) {
     std::istringstream lines(storage::read_file(metrics, kMaxMetricsBytes));
     for (std::string line; std::getline(lines, line);) {
-      if (const Json figures = Json::parse(line, nullptr, false); figures.is_object()) progress.update(figures);
+      if (Json figures = Json::parse(line, nullptr, false); figures.is_object()) {
+        if (figures.contains("validation")) figures.erase("step");  // which belongs with the epoch and the loss
+        progress.update(figures);
+      }
     }
   }
   if (const auto step = read_run_state(out).checkpoint_step) progress["checkpoint"] = *step;

@@ -52,7 +52,10 @@ Cause exchange(const RunRecord& run, double seconds) {
 std::string standing_of_unfinished(const RunRecord& run) {
   const std::string step = run.loss.empty() ? "before its first record" : "at step " + figure(run.loss.back().x);
   if (!run.failure.empty()) return fmt::format("The run failed {}: {}", step, run.failure);
-  return fmt::format("The run is {} and has not finished. Its times by phase come at its end.", step);
+  return fmt::format("The run was last recorded {} and has not finished{}. Its times by phase come at its end.", step,
+                     run.checkpoint_step
+                         ? fmt::format("; its newest checkpoint is of step {}", fmt::group_digits(*run.checkpoint_step))
+                         : "");
 }
 
 }  // namespace

@@ -108,6 +108,11 @@ RunSummary summary_of(const Json& json) {
     (rank.is_worker ? summary.workers : summary.servers).push_back(rank);
   }
   require(!summary.workers.empty() && summary.global_batch > 0, "its layout");
+  if (json.contains("best")) {
+    const Json& best = json["best"];
+    summary.best = fmt::format("{} {:.4g} at step {}", best.at("name").get<std::string>(), number(best.at("value")),
+                               best.at("step").get<std::int64_t>());
+  }
   if (json.contains("step")) {
     summary.step = profile_of(json["step"]);
     summary.gradient_seconds = json["step"].at("gradient_seconds");
@@ -157,6 +162,7 @@ RunRecord read_run(const std::string& folder, bool with_curves) {
   if (with_curves && storage::exists(file("metrics.jsonl"))) read_metrics(file("metrics.jsonl"), run);
   const RunState state = read_run_state(folder);
   if (state.finished) run.summary = read_record(file(kSummaryName), summary_of);
+  run.checkpoint_step = state.checkpoint_step;
   if (state.failure) run.failure = state.failure->cause;
   return run;
 }

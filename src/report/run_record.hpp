@@ -48,6 +48,7 @@ struct RunSummary {
   double steady_samples_per_second = 0;
   double total_seconds = 0;
   Figures validation;
+  std::string best;  // as in "loss 0.39 at step 400"
   std::vector<double> staleness;
   std::vector<RankRecord> servers;
   std::vector<RankRecord> workers;  // never empty
@@ -84,7 +85,8 @@ struct RunRecord {
   std::vector<std::string> warnings;
 
   std::optional<RunSummary> summary;  // once it has finished
-  std::string failure;                // of its latest job
+  std::optional<std::int64_t> checkpoint_step;
+  std::string failure;  // of its latest job
 };
 
 /// The run may still go on. Refuses a folder that holds no run, and a damaged file by name.

@@ -65,6 +65,8 @@ TextRows comparison(Runs runs) {
       return summary.validation.contains(name) ? fmt::format("{:.4g}", summary.validation.at(name)) : "";
     });
   }
+  if (!validation_names(runs).empty())
+    add("Best periodic validation", [](auto&, Summary summary) { return summary.best; });
   return rows;
 }
 

@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "base/json.hpp"
 #include "report/charts.hpp"
+#include "report/sweep_files.hpp"
 #include "storage/storage.hpp"
 #include "sweep/recommendation.hpp"
 #include "sync/sync_rule.hpp"
@@ -20,6 +21,7 @@ using report::percent;
 constexpr int kMostWorkersByDefault = 1024;
 constexpr double kUsualFabricLatency = 2e-6;
 constexpr double kUsualSocketLatency = 25e-6;
+constexpr double kLeastUsefulEfficiency = 0.7;
 constexpr double kBytesPerGigabit = 1e9 / 8;
 
 struct Basis {
@@ -68,8 +70,25 @@ void choose_network(const EstimateOptions& options, const report::RunRecord& run
       counted(basis.workers_per_host, "worker")));
 }
 
+/// Of a sweep, its largest point of plain allreduce.
+std::string run_to_calibrate_on(const std::string& folder) {
+  if (!report::is_sweep(folder)) return folder;
+  auto results = report::read_sweep(folder).results;
+  std::erase_if(results,
+                [](const report::Result& result) { return !result.is_on_curves() || result.point.servers > 0; });
+  const auto is_another = [&](const report::Result& result) {
+    return result.point.workload != results.front().point.workload;
+  };
+  if (results.empty() || std::ranges::any_of(results, is_another))
+    refuse("{}: is not a sweep of one workload under allreduce; name one of the runs in it",
+           storage::public_name(folder));
+  const auto largest =
+      std::ranges::max_element(results, {}, [](const report::Result& result) { return result.point.workers; });
+  return storage::join(folder, fmt::format("{}/{}-1", largest->point.folder(), report::kOurProgram));
+}
+
 Basis choose_basis(const EstimateOptions& options) {
-  const report::RunRecord run = report::read_run(options.run, /*with_curves=*/false);
+  const report::RunRecord run = report::read_run(run_to_calibrate_on(options.run), /*with_curves=*/false);
   Basis basis;
   choose_costs(options, run, basis);
   const Arrangement own = arrangement_of(run);
@@ -169,6 +188,12 @@ std::string estimate(const EstimateOptions& options) {
       options.global_batch ? "strong" : "weak", storage::public_name(options.run), fmt::join(basis.lines, "\n"),
       as_table(rows), counted(best.arrangement.workers, "worker"), best.arrangement.options(),
       percent(best.efficiency));
+  const auto wasteful =
+      std::ranges::find_if(rows, [](const Forecast& row) { return row.efficiency < kLeastUsefulEfficiency; });
+  if (wasteful != rows.end() && wasteful != rows.begin()) {
+    text += fmt::format("Efficiency is predicted to stay above {} only up to {}.\n", percent(kLeastUsefulEfficiency),
+                        counted(std::prev(wasteful)->arrangement.workers, "worker"));
+  }
   if (alternative) {
     text += fmt::format("{} is predicted at {}, but changes the result.\n", alternative->arrangement.options(),
                         percent(alternative->efficiency));

@@ -25,6 +25,19 @@ DataOption training_data(const TrainOptions& options, const Solver& solver) {
           options.data};
 }
 
+std::string describe_classes(std::span<const std::string> names, const std::vector<Metric>& metrics) {
+  constexpr std::size_t kMostShown = 10;
+  const auto shown = names.first(std::min(names.size(), kMostShown));
+  std::string text = fmt::format("classes: {} ({}{})", names.size(), fmt::join(shown, ", "),
+                                 shown.size() < names.size() ? ", ..." : "");
+  for (const Metric& metric : metrics) {
+    if (metric.labels && metric.labels->classes != std::ssize(names))
+      return text + fmt::format("\nwarning: the net tells {} classes apart; is --data the folder of the class folders?",
+                                metric.labels->classes);
+  }
+  return text;
+}
+
 }  // namespace
 
 NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluster& cluster, const DeviceChoice& device,
@@ -52,6 +65,7 @@ NetLearner::NetLearner(const TrainOptions& options, const Solver& solver, Cluste
     refuse("{}: the net has no loss in its TRAIN phase, so there is nothing to minimise", solver.model.train.path);
   }
   if (model_->parameters().weight_count() == 0) refuse("{}: the net has no weights to train", solver.model.train.path);
+  if (workers_.index() == 0) classes_ = training_classes(*model_, training_data(options, solver));
   compile(options, device, cluster.layout());
 
   held_out_.compile(*device.backend, workers_, options.micro_batch);
@@ -130,6 +144,7 @@ void NetLearner::introduce(Progress& progress) const {
   const std::string name = model_->name();
   progress.say(fmt::format("net: {}{} weights", name.empty() ? "" : name + ", ", model_->parameters().weight_count()));
   progress.say(fmt::format("data: {} samples for training, {}", training_.samples->size(), held_out_.description()));
+  if (!classes_.empty()) progress.say(describe_classes(classes_, runner_.metrics()));
   if (resident_) progress.say(resident_->description());
   if (const auto count = wire_.factored.size(); count > 0) {
     progress.say(

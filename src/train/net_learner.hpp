@@ -44,6 +44,7 @@ class NetLearner : public Learner {
   /// Collective over the workers, between `initialize` and the first step. The exchange must outlive all other calls.
   void connect(Exchange& exchange);
 
+  const std::vector<std::string>& classes() const { return classes_; }  // on the first worker
   std::int64_t share() const { return share_; }
   bool syncs_batch_norm() const { return batch_norm_.across_workers; }
   StepProfile step_profile() const;  // on a worker that has samples
@@ -98,6 +99,7 @@ class NetLearner : public Learner {
   std::optional<Loader> loader_;
   std::int64_t scored_batch_ = 0;  // the schedule's step whose loss is taken next, or was not finite
   ImageOptions images_;
+  std::vector<std::string> classes_;
   CaffeSnapshots snapshots_;
   bool reconciled_ = true;
 

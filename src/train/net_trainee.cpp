@@ -34,6 +34,7 @@ class NetTrainee final : public Trainee {
   const RunSettings& settings() const override { return learner_->settings(); }
   std::string name() const override { return std::filesystem::path(solver_.model.train.path).stem(); }
   void introduce(Progress& progress) const override { learner_->introduce(progress); }
+  std::vector<std::string> classes() const override { return learner_->classes(); }
   std::int64_t chunks_read() const override { return learner_->chunks_read(); }
   std::optional<StepProfile> step_profile() const override { return learner_->step_profile(); }
   bool syncs_batch_norm() const override { return learner_->syncs_batch_norm(); }

@@ -88,8 +88,13 @@ float fit_to_onnx(DataSource& source, const NetSource& wanted, const onnx::Image
   }
   const std::int64_t channels = input.declared.empty() ? 0 : input.declared.front();
   const bool colour = channels == 3 || (channels != 1 && files.format == DataFormat::images);
-  if (!images.channels && colour) images.channels = input.as_caffe ? Channels::bgr : Channels::rgb;
+  // Raw records are turned round only for Channels::rgb.
+  const auto is_red_first = [&] {
+    return files.format == DataFormat::lmdb && storage::exists(storage::join(source.locations.front(), kRedFirstMark));
+  };
+  if (!images.channels && colour) images.channels = input.as_caffe || is_red_first() ? Channels::bgr : Channels::rgb;
   if (channels == 1) source.net.channels = 1;
+  images.antialias = !input.as_caffe;
   if (!images.mean.empty() && std::ranges::all_of(images.mean, [](float mean) { return mean > 0 && mean < 1; })) {
     refuse(
         "--mean {}: pixels count from 0 to 255 here. For torchvision's Normalize, give 255 x mean, and --scale 1 / "
@@ -124,6 +129,14 @@ PhaseData open(Sources sources, const DataOption& option, HostGroup& host) {
     if (!option.locations.empty() || wanted.size() > 1) throw;
     refuse("{}: {} ({} replaces this source)", wanted.front().place, error.what(), option.flag);
   }
+}
+
+/// What numbers the classes of this data, if anything does.
+std::string classes_of(const std::vector<std::string>& training) {
+  if (training.size() != 1 || !storage::is_folder(training.front())) return {};
+  if (!storage::exists(storage::join(training.front(), "data.mdb"))) return training.front();
+  const std::string names = storage::join(training.front(), "classes.txt");
+  return storage::exists(names) ? names : "";
 }
 
 /// Makes a test source's class folders take the numbers that they have in training. Refuses an LMDB that was converted
@@ -163,11 +176,11 @@ Sources::Sources(const Model& model, Phase phase, const DataOption& option, Host
 
 }  // namespace
 
-std::string classes_of(const std::vector<std::string>& training) {
-  if (training.size() != 1 || !storage::is_folder(training.front())) return {};
-  if (!storage::exists(storage::join(training.front(), "data.mdb"))) return training.front();
-  const std::string names = storage::join(training.front(), "classes.txt");
-  return storage::exists(names) ? names : "";
+std::vector<std::string> training_classes(const Model& model, const DataOption& option) {
+  const auto locations =
+      option.locations.empty() ? std::vector{model.sources(Phase::train).front().path} : option.locations;
+  const std::string names = option.images.classes.empty() ? classes_of(locations) : option.images.classes;
+  return names.empty() ? std::vector<std::string>{} : images::class_names(names);
 }
 
 PhaseData open_and_bind(Model& model, Phase phase, const DataOption& option, HostGroup& host) {

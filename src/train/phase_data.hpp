@@ -27,9 +27,9 @@ struct DataOption {
   std::vector<std::string> training;  // the locations given for training, whose class folders number the classes
 };
 
-/// What numbers the classes of this data for training: its class folders, or the names that `convert` left in its LMDB.
-/// Empty for other data.
-std::string classes_of(const std::vector<std::string>& training);
+/// The names of the training data's classes, by number: those of --classes, of its class folders, or those that
+/// `convert` left in its LMDB. Empty for other data.
+std::vector<std::string> training_classes(const Model& model, const DataOption& option);
 
 /// Collective over `host`. Opens the phase's data and binds the model to its fields.
 PhaseData open_and_bind(Model& model, Phase phase, const DataOption& option, HostGroup& host);

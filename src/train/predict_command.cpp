@@ -1,8 +1,11 @@
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <iostream>
 
 #include "base/fail.hpp"
+#include "checkpoint/run_state.hpp"
+#include "data/images/image_list.hpp"
 #include "storage/storage.hpp"
 #include "train/commands.hpp"
 #include "train/prediction_file.hpp"
@@ -39,10 +42,26 @@ std::int64_t collect_piece(const Group& workers, int worker, std::string& piece)
   return header.rows;
 }
 
+/// Those of the run, if what is written is one output with a score for each.
+ClassNames classes_to_name(const PredictOptions& options, const std::vector<Field>& columns) {
+  std::string file = options.images.classes;
+  if (const auto inputs = file.empty() && !options.run.empty() ? read_run_inputs(options.run) : std::nullopt) {
+    for (const auto& [flag, value] : inputs->image_flags) file = flag == "--classes" ? value : file;
+  }
+  const bool is_one_output = columns.size() - std::ranges::count(columns, "label", &Field::name) == 1;
+  if (file.empty() || !options.features.empty() || !is_one_output || columns.back().name == "class") return {};
+  ClassNames classes = images::class_names(file);
+  const Shape& shape = columns.back().shape;
+  return !shape.empty() && shape.front() == element_count(shape) && shape.front() >= std::ssize(classes) ? classes
+                                                                                                         : ClassNames{};
+}
+
 /// The first worker writes the pieces of each round, in the workers' order.
-void write_predictions(Predictor& predictor, const std::string& out, PredictionFormat format, const Group& workers) {
+void write_predictions(Predictor& predictor, const ClassNames& classes, const std::string& out, PredictionFormat format,
+                       const Group& workers) {
   const auto& columns = predictor.columns();
-  const auto file = workers.index() == 0 ? create_prediction_file(out, format, columns, predictor.samples()) : nullptr;
+  const auto file =
+      workers.index() == 0 ? create_prediction_file(out, format, columns, classes, predictor.samples()) : nullptr;
   Tally tally(std::cout, output_terminal_columns());
   PredictedRows rows;
   rows.columns.resize(columns.size());
@@ -50,7 +69,7 @@ void write_predictions(Predictor& predictor, const std::string& out, PredictionF
   std::int64_t written = 0;
   for (std::int64_t round = 0; round < predictor.rounds(); ++round) {
     predictor.next(rows);
-    encode_rows(format, columns, rows, piece);
+    encode_rows(format, columns, classes, rows, piece);
     if (!file) {
       post_piece(workers, {rows.count, piece.size()}, piece);
       continue;
@@ -66,6 +85,7 @@ void write_predictions(Predictor& predictor, const std::string& out, PredictionF
   file->publish();
 
   std::vector<std::string> names{"id"};
+  if (!classes.empty() && format != PredictionFormat::hdf5) names.emplace_back("class");
   for (const Field& column : columns) {
     names.push_back(column.shape.empty() ? column.name : fmt::format("{} {}", column.name, to_string(column.shape)));
   }
@@ -80,7 +100,9 @@ int run_predict(const PredictOptions& options) {
     cluster.together([&] {
       const PredictionFormat format = choose_format(options);
       const auto model = open_trained_model(options, cluster, machine);
-      write_predictions(*model->predictor(options.features), options.out, format, cluster.peers());
+      const auto predictor = model->predictor(options.features);
+      write_predictions(*predictor, classes_to_name(options, predictor->columns()), options.out, format,
+                        cluster.peers());
     });
     return 0;
   });

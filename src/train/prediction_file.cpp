@@ -23,6 +23,12 @@ std::span<const float> values_of(const PredictedRows& rows, std::size_t column, 
   return std::span(rows.columns[column]).subspan(row * width, width);
 }
 
+std::string class_of(const PredictedRows& rows, std::int64_t row, const ClassNames& classes) {
+  const auto scores = values_of(rows, rows.columns.size() - 1, row);
+  const auto best = std::ranges::max_element(scores) - scores.begin();
+  return best < std::ssize(classes) ? classes[best] : std::to_string(best);
+}
+
 /// Each with the fewest digits that read back as the same float.
 void put_numbers(std::span<const float> values, bool as_json, std::string& text) {
   std::array<char, 32> digits{};
@@ -37,11 +43,13 @@ void put_numbers(std::span<const float> values, bool as_json, std::string& text)
   text.pop_back();
 }
 
-void encode_json(const std::vector<Field>& columns, const PredictedRows& rows, std::string& text) {
+void encode_json(const std::vector<Field>& columns, const ClassNames& classes, const PredictedRows& rows,
+                 std::string& text) {
   std::vector<std::string> keys(columns.size());
   std::ranges::transform(columns, keys.begin(), [](const Field& it) { return ',' + json_text(it.name) + ':'; });
   for (std::int64_t row = 0; row < rows.count; ++row) {
     text += "{\"id\":" + json_text(rows.ids[row]);
+    if (!classes.empty()) text += ",\"class\":" + json_text(class_of(rows, row, classes));
     for (std::size_t column = 0; column < columns.size(); ++column) {
       const auto values = values_of(rows, column, row);
       text += keys[column];
@@ -53,9 +61,10 @@ void encode_json(const std::vector<Field>& columns, const PredictedRows& rows, s
   }
 }
 
-void encode_csv(const PredictedRows& rows, std::string& text) {
+void encode_csv(const ClassNames& classes, const PredictedRows& rows, std::string& text) {
   for (std::int64_t row = 0; row < rows.count; ++row) {
     text += csv_text(rows.ids[row]);
+    if (!classes.empty()) text += ',' + csv_text(class_of(rows, row, classes));
     for (std::size_t column = 0; column < rows.columns.size(); ++column) {
       text += ',';
       put_numbers(values_of(rows, column, row), false, text);
@@ -64,8 +73,8 @@ void encode_csv(const PredictedRows& rows, std::string& text) {
   }
 }
 
-std::string csv_header(const std::vector<Field>& columns) {
-  std::string header = csv_text("id");
+std::string csv_header(const std::vector<Field>& columns, const ClassNames& classes) {
+  std::string header = csv_text("id") + (classes.empty() ? "" : ',' + csv_text("class"));
   for (const Field& column : columns) {
     const auto width = element_count(column.shape);
     for (std::int64_t i = 0; i < width; ++i) {
@@ -140,8 +149,8 @@ PredictionFormat choose_format(const PredictOptions& options) {
   refuse("{}: end the name in .h5, .jsonl or .csv, or give --out-format", storage::public_name(options.out));
 }
 
-void encode_rows(PredictionFormat format, const std::vector<Field>& columns, const PredictedRows& rows,
-                 std::string& piece) {
+void encode_rows(PredictionFormat format, const std::vector<Field>& columns, const ClassNames& classes,
+                 const PredictedRows& rows, std::string& piece) {
   piece.clear();
   if (rows.count == 0) return;
   expect(std::ssize(rows.ids) == rows.count, "each row has an id");
@@ -149,16 +158,17 @@ void encode_rows(PredictionFormat format, const std::vector<Field>& columns, con
     expect(std::ssize(rows.columns[i]) == rows.count * element_count(columns[i].shape), "each column has all rows");
   }
   if (format == PredictionFormat::hdf5) encode_arrays(rows, piece);
-  if (format == PredictionFormat::json_lines) encode_json(columns, rows, piece);
-  if (format == PredictionFormat::csv) encode_csv(rows, piece);
+  if (format == PredictionFormat::json_lines) encode_json(columns, classes, rows, piece);
+  if (format == PredictionFormat::csv) encode_csv(classes, rows, piece);
 }
 
 std::unique_ptr<PredictionFile> create_prediction_file(const std::string& location, PredictionFormat format,
-                                                       const std::vector<Field>& columns, std::int64_t rows) {
+                                                       const std::vector<Field>& columns, const ClassNames& classes,
+                                                       std::int64_t rows) {
   if (std::ranges::count(columns, "id", &Field::name) > 0)
     refuse("a feature cannot be named id, as the samples' ids are");
   if (format == PredictionFormat::hdf5) return std::make_unique<ArrayFile>(location, columns, rows);
-  return std::make_unique<TextFile>(location, format == PredictionFormat::csv ? csv_header(columns) : "");
+  return std::make_unique<TextFile>(location, format == PredictionFormat::csv ? csv_header(columns, classes) : "");
 }
 
 }  // namespace windlass

@@ -14,10 +14,13 @@ namespace windlass {
 /// The format that is asked for, or else the one that the output's name stands for.
 PredictionFormat choose_format(const PredictOptions& options);
 
+/// If there are any, the text formats name the one that has the highest value in the last column.
+using ClassNames = std::vector<std::string>;
+
 /// Replaces `piece` with the rows as PredictionFile takes them. Every worker does this for its own, since printing
 /// numbers is too slow for one to do it for all.
-void encode_rows(PredictionFormat format, const std::vector<Field>& columns, const PredictedRows& rows,
-                 std::string& piece);
+void encode_rows(PredictionFormat format, const std::vector<Field>& columns, const ClassNames& classes,
+                 const PredictedRows& rows, std::string& piece);
 
 /// Never overwrites, and puts nothing at its location until it is published.
 class PredictionFile {
@@ -28,6 +31,7 @@ class PredictionFile {
 };
 
 std::unique_ptr<PredictionFile> create_prediction_file(const std::string& location, PredictionFormat format,
-                                                       const std::vector<Field>& columns, std::int64_t rows);
+                                                       const std::vector<Field>& columns, const ClassNames& classes,
+                                                       std::int64_t rows);
 
 }  // namespace windlass

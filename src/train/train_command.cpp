@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/fail.hpp"
 #include "checkpoint/run_state.hpp"
@@ -153,6 +153,10 @@ class TrainingJob {
                                        .validates_again = step == run.steps || run.validates_after(step)});
     storage::write_file(storage::join(location_, "fabric.json"),
                         launch::survey_json(cluster_.layout(), machine_.survey), storage::IfExists::replace);
+    if (const auto classes = trainee_->classes(); !classes.empty()) {
+      storage::write_file(storage::join(location_, kClassesName), fmt::format("{}\n", fmt::join(classes, "\n")),
+                          storage::IfExists::replace);
+    }
     write_run_inputs(location_, {options_.solver, options_.net, options_.data, options_.val,
                                  image_flags(options_.images), options_.objective.losses, options_.objective.metrics});
   }

@@ -5,13 +5,13 @@
 #include "formats/onnx/onnx_model.hpp"
 #include "storage/storage.hpp"
 #include "train/logistic/logistic.hpp"
-#include "train/phase_data.hpp"
 
 namespace windlass {
 namespace {
 
 /// The options, with what they leave open taken from the run that they name.
 TestOptions completed(TestOptions options) {
+  if (options.net.empty() && onnx::is_onnx(options.run)) options.net = std::exchange(options.run, "");
   if (options.run.empty() && options.weights.empty() && onnx::is_onnx(options.net)) return options;
   if (options.run.empty() && options.weights.empty()) refuse("give a run's folder, a checkpoint or --weights");
   if (options.run.empty()) options.run = options.weights.back();
@@ -34,7 +34,6 @@ TestOptions completed(TestOptions options) {
   for (const auto& [flag, value] : inputs->image_flags) set_image_option(options.images, flag, value);
   if (binds_anew) options.images.arrays.bindings.clear();
   for (const auto& [flag, value] : given) set_image_option(options.images, flag, value);
-  if (options.images.classes.empty()) options.images.classes = classes_of(inputs->data);
   return options;
 }
 

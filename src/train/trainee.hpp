@@ -44,6 +44,7 @@ class Trainee {
   /// Says what is trained, on what.
   virtual void introduce(Progress& progress) const = 0;
 
+  virtual std::vector<std::string> classes() const { return {}; }
   virtual std::int64_t chunks_read() const { return 0; }
   virtual std::optional<StepProfile> step_profile() const { return std::nullopt; }
   virtual bool syncs_batch_norm() const { return false; }

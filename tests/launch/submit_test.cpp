@@ -37,6 +37,7 @@ TEST_F(Jobs, MistakesAreRefusedBeforeAnythingIsMade) {
       {{"--config", "bad.toml"}, "bad.toml: \"wrokers\" is not an option"},
       {{"--config", "none.toml"}, "none.toml: --workers 0: expected"},
       {{"--", "train", "--servers", "1"}, "give the count to submit alone"},
+      {{"--", "train", "--net", "m.onnx"}, "needs a --loss"},
       {{"--", "train", "--lr", "fast"}, "train: --lr fast: expected"},
       {{"--workers", "2", "--servers", "1", "--", "train", "--backup-workers", "2"}, "--backup-workers"},
       {{"--", "./absent"}, "./absent: is neither"},
@@ -128,10 +129,12 @@ TEST_F(Jobs, BadInputIsNotRetriedAndAnUnfinishedRunIsNotDone) {
 }
 
 TEST_F(Jobs, CancellingALocalJobSavesACheckpoint) {
-  expect_success(fmt::format("submit --local --wait --workers 2 -- {}{}", kTraining, kEndless));
+  const auto training = fmt::format("-- {}{} --out run", kTraining, kEndless);
+  expect_success("submit --local --wait --workers 2 " + training);
   await_progress();
+  EXPECT_EQ(attempt("submit --local " + training).status, 2);  // which must not hide the first
   EXPECT_THAT(expect_success("cancel"), HasSubstr("cancelled, with a checkpoint at step"));
-  EXPECT_EQ(status()["state"], "cancelled");
+  EXPECT_THAT(expect_success("status windlass-1"), HasSubstr("cancelled"));
 }
 
 }  // namespace

@@ -135,7 +135,8 @@ TEST_F(OnnxData, PicturesBecomeWhatTorchvisionMakesOfThem) {
   write_net({3, 8, 8}, {1, 0, 0, 0, 1, 0, 0, 0, 1}, true);
   succeed(1, "convert photos --out encoded");
   succeed(1, "convert photos --resize 8x8 --out raw");
-  for (const char* data : {"photos", "photos --resize 10", "encoded", "raw"}) {
+  succeed(1, "convert photos --resize 8x8 --channels rgb --out raw_rgb");
+  for (const char* data : {"photos", "photos --resize 10", "encoded", "raw", "raw_rgb"}) {
     EXPECT_THAT(predicted(fmt::format("--net net.onnx --data {}", data)),
                 Pointwise(FloatNear(1e-5), Floats{1, 0.4, 0.2}))
         << data;
@@ -144,6 +145,14 @@ TEST_F(OnnxData, PicturesBecomeWhatTorchvisionMakesOfThem) {
   EXPECT_THAT(predicted(photos + "--mean 0,51,102"), Pointwise(FloatNear(1e-5), Floats{1, 0.2, -0.2}));
   EXPECT_EQ(predicted(photos + "--channels bgr --mean 1,2,5 --scale 2"), (Floats{100, 200, 500}));
   expect_failure(windlass(1, "predict " + photos + "--mean 0.485,0.456,0.406 --out p.csv"), 2, "from 0 to 255");
+}
+
+TEST_F(OnnxData, ShrinkingTakesInEveryPixelAsPillowDoes) {
+  std::vector<std::uint8_t> stripes(32 * 32);
+  for (std::size_t i = 0; i < stripes.size(); i += 4) stripes[i] = 255;  // in columns that OpenCV's filter never reads
+  folder_.write("photos/stripes.png", images::encode_png(stripes, {32, 32}));
+  write_net({1, 8, 8}, {1}, true);
+  EXPECT_THAT(predicted("--net net.onnx --data photos"), Pointwise(FloatNear(0.02), Floats{0.25}));
 }
 
 TEST_F(OnnxData, ClassFoldersOfJpegsTrain) {

@@ -60,6 +60,7 @@ TEST_F(Sweep, CoversItsAxesAndWritesEveryFormat) {
   EXPECT_THAT(contents("s/conv-weak-cpu-efficiency.svg"), HasSubstr("ideal"));
   EXPECT_THAT(contents("s/report.html"), HasSubstr("conv, strong scaling: 8 samples a step in all"));
   EXPECT_THAT(out, HasSubstr("s/report.html"));
+  EXPECT_THAT(succeed(1, "estimate s --link 1"), HasSubstr("scaling from s\n"));
   const Json platform = Json::parse(contents("s/sweep.json"))["platform"];
   for (const char* fact : {"processor", "system", "mpi", "windlass", "onednn", "compiler", "date"})
     EXPECT_NE(platform.value(fact, ""), "") << fact;

@@ -142,7 +142,8 @@ class Page:
 
 
 class Readme(Page, unittest.TestCase):
-    name, preparation = "README.md", MODEL
+    name = "README.md"
+    preparation = (*MODEL, "train --net model.onnx --data photos/train --loss cross-entropy --iters 1 --out runs/b")
 
 
 class Training(Page, unittest.TestCase):

@@ -225,5 +225,24 @@ TEST_F(Images, TrainingOnRandomCropsGivesOneModelOnAnyLayoutFromFilesOrRecords) 
   expect_failure(windlass(1, "test alone --data val_lmdb"), 2, "val_lmdb: numbers the class \"c2\" otherwise than");
 }
 
+TEST_F(Images, ARunRemembersItsClassesAndPredictNamesThemForEveryImage) {
+  for (int label = 0; const char* name : {"#", "=a", "b c", "d"})
+    write_image(fmt::format("set/{}/x.png", name), label++);
+  write_image("val/b c/x.png", 2);
+  write_image("new/top.png", 1);
+  write_image("new/more/deep.png", 0);
+  EXPECT_THAT(succeed(1, "train --net linear.prototxt --data set --val val --scale 0.004 --iters 20 --out named"),
+              HasSubstr("classes: 4 (#, =a, b c, d)\n"));
+  std::filesystem::remove_all(folder_ / "set");
+  EXPECT_THAT(succeed(1, "test named"), HasSubstr("accuracy: 1 (1 of 1)"));
+  succeed(1, "predict named --data new --out new.csv");
+  EXPECT_THAT(lines("new.csv"), ElementsAre(HasSubstr(R"("id","class","scores_0")"),
+                                            HasSubstr(R"("more/deep.png","#",)"), HasSubstr(R"("top.png","'=a",)")));
+  succeed(1, "predict named --out val.jsonl");
+  EXPECT_EQ(objects("val.jsonl").at(0)["class"], "b c");
+  EXPECT_THAT(succeed(1, "train --net linear.prototxt --data val --no-val --iters 0"),
+              HasSubstr("warning: the net tells 4 classes apart"));
+}
+
 }  // namespace
 }  // namespace windlass::testing

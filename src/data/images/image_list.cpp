@@ -198,7 +198,8 @@ std::vector<std::string> class_names(const std::string& location) {
     return names;
   }
   const std::string text = storage::read_file(location, kMaxListBytes);
-  for (ListLines lines(text); lines.next();) names.emplace_back(lines.line());
+  // A class may be called #.
+  for (ListLines lines(text, "# "); lines.next();) names.emplace_back(lines.line());
   return names;
 }
 
@@ -219,7 +220,7 @@ void visit_image_folder(const std::string& folder, const std::vector<std::string
       any = true;
     });
   }
-  if (any) return;
+  if (any && labelled) return;
   for (const std::string& name : storage::list(folder)) {
     if (is_stray(name) || !has_image_extension(name)) continue;
     visit(folder, name, std::nullopt);

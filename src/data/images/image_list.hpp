@@ -27,7 +27,7 @@ void visit_image_list(const std::string& list, const std::string& root, bool may
 std::vector<std::string> class_names(const std::string& location);
 
 /// The images at any depth in each class folder, labelled by its place in `classes` unless no folder is among those.
-/// If there are no such images, then those in the folder itself, without labels.
+/// Unless some of those have labels, also the images in the folder itself.
 void visit_image_folder(const std::string& folder, const std::vector<std::string>& classes, const ImageVisitor& visit);
 
 }  // namespace windlass::images

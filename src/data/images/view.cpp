@@ -66,7 +66,7 @@ View resized_and_cropped(const ImageOptions& options, ImageSize image, std::opti
     return result;
   };
   check_pixel_count(size);
-  return {size, axis(&ImageSize::height, 0), axis(&ImageSize::width, 1), !options.resize};
+  return {size, axis(&ImageSize::height, 0), axis(&ImageSize::width, 1), !options.resize || options.antialias};
 }
 
 }  // namespace
