@@ -62,7 +62,10 @@ TEST_F(ImageFiles, AnotherFolderOrAFileCanNumberTheClasses) {
   EXPECT_THAT(values(*open_images(set, {"--classes", in.write("names", "dog\r\ncat\r\n")}), 1),
               ElementsAre(1, 1, 0, 0));
   EXPECT_THAT(refusal([&] { open_images(set, {"--classes", in / "val"}); }), HasSubstr("cat: is not one of the 1"));
-  EXPECT_EQ(open_images(set, {"--classes", in.write("others", "ant\nbee")})->fields().size(), 1);
+  in.write("set/cover.png", ruled_png({4, 5}));
+  const auto unlabelled = open_images(set, {"--classes", in.write("others", "ant\nbee")});
+  EXPECT_EQ(unlabelled->fields().size(), 1);
+  EXPECT_EQ(unlabelled->id(unlabelled->size() - 1), "cover.png");
 }
 
 TEST_F(ImageFiles, ImagesWithoutClassesHaveNoLabels) {

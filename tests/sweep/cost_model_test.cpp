@@ -62,14 +62,15 @@ TEST(Recommendation, TakesServersOnlyWhereTheyPayAndSaysWhatChangesTheResult) {
   EXPECT_EQ(easy.bottleneck(), "computation");
   EXPECT_FALSE(inexact_alternative(costs, fast, easy));
 
-  EXPECT_EQ(recommend(costs, kGigabit, {.workers = 64}).arrangement.servers, 0);
+  const Network slow{12.5e6};
+  EXPECT_EQ(recommend(costs, slow, {.workers = 64}).arrangement.servers, 0);
   costs.on_gpu = true;  // beside which the servers' nodes are cheap
-  const Forecast hard = recommend(costs, kGigabit, {.workers = 64});
+  const Forecast hard = recommend(costs, slow, {.workers = 64});
   EXPECT_EQ(hard.arrangement.options(), "--sync bsp --servers 64");
   EXPECT_EQ(hard.bottleneck(), "bandwidth");
-  const auto alternative = inexact_alternative(costs, kGigabit, hard);
+  const auto alternative = inexact_alternative(costs, slow, hard);
   ASSERT_TRUE(alternative);
-  EXPECT_EQ(alternative->arrangement.options(), "--sync allreduce --push-every 16");
+  EXPECT_EQ(alternative->arrangement.options(), "--sync allreduce --push-every 64");
 }
 
 RC_GTEST_PROP(CostModel, NoLayoutBeatsTheIdealOrGainsByASlowerLink, ()) {
