@@ -151,8 +151,8 @@ TEST_F(OnnxData, ShrinkingTakesInEveryPixelAsPillowDoes) {
   std::vector<std::uint8_t> stripes(32 * 32);
   for (std::size_t i = 0; i < stripes.size(); i += 4) stripes[i] = 255;  // in columns that OpenCV's filter never reads
   folder_.write("photos/stripes.png", images::encode_png(stripes, {32, 32}));
-  write_net({1, 8, 8}, {1}, true);
-  EXPECT_THAT(predicted("--net net.onnx --data photos"), Pointwise(FloatNear(0.02), Floats{0.25}));
+  write_net({3, 8, 8}, {1, 0, 0, 0, 1, 0, 0, 0, 1}, true);
+  EXPECT_THAT(predicted("--net net.onnx --data photos"), Pointwise(FloatNear(0.02), Floats(3, 0.25)));
 }
 
 TEST_F(OnnxData, ClassFoldersOfJpegsTrain) {

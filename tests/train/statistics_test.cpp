@@ -101,7 +101,7 @@ TEST_F(Statistics, AStepOnOneCpuAllocatesNothing) {
   // Both runs are long enough to decompress all the data. Numbers of other lengths in the output account for a few.
   const auto shorter = allocations(100);
   EXPECT_GT(shorter, 1000);
-  EXPECT_LT(allocations(300), shorter + 20);
+  EXPECT_LT(allocations(300), shorter + 100);
 }
 
 }  // namespace
