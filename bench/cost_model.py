@@ -7,6 +7,7 @@ in the link, the number of hosts or the mode, and the model is told only the lin
 import argparse
 import json
 import statistics
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ import workloads
 from compare import training
 from contenders import ROOT, output_of
 
+TOLERANCE = 0.2
 TCP_PAYLOAD = 1448 / 1514  # of a frame, whose headers count towards the link's rate
 
 
@@ -32,9 +34,16 @@ class Case:
 CALIBRATION = Case(1000, 2)
 # More than two hosts share this machine's cores, so those cases have links that leave the cores mostly idle.
 CASES = {
-    "mlp": [Case(250, 2), Case(200, 3), Case(1500, 1, 1, "bsp"), Case(3000, 1, 1, "asp")],
-    "lenet": [Case(150, 2), Case(600, 2), Case(150, 3), Case(250, 2, 1, "bsp"), Case(300, 3, 1, "ssp")],
-    "cifar10_quick": [Case(80, 2), Case(2000, 2), Case(40, 4), Case(60, 1, 1, "bsp"), Case(200, 1, 1, "asp")],
+    "mlp": [Case(250, 2), Case(200, 3), Case(1500, 1, 1, "bsp"), Case(3000, 1, 1, "asp"), Case(2000, 2, 1, "asp")],
+    "lenet": [Case(150, 2), Case(600, 2), Case(150, 3), Case(250, 2, 1, "bsp"), Case(500, 2, 1, "ssp")],
+    "cifar10_quick": [
+        Case(80, 2),
+        Case(2000, 2),
+        Case(40, 4),
+        Case(60, 1, 1, "bsp"),
+        Case(200, 1, 1, "asp"),
+        Case(60, 3, 1, "ssp"),
+    ],
     "resnet20": [Case(40, 2), Case(60, 1, 1, "bsp")],
 }
 
@@ -50,7 +59,7 @@ def measure(case: Case, command: list[str], out: Path, args: argparse.Namespace)
     )
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     workloads.add_options(parser)
     parser.add_argument("--seconds", type=float, default=2, help="of each run; default: %(default)s")
@@ -61,6 +70,7 @@ def main() -> None:
     print(
         "| Net | Link, Mbit/s | Workers | Servers | Mode | Measured, ms | Predicted, ms | Error |\n" + "|---" * 8 + "|"
     )
+    errors = []
     with tempfile.TemporaryDirectory() as scratch:
         for workload in workloads.chosen(parser, args):
             folder = (args.out or Path(scratch)).resolve() / workload.name
@@ -73,9 +83,11 @@ def main() -> None:
                 estimate = json.loads(output_of("windlass", "estimate", run, "--json", link, *case.layout()))
                 predicted = estimate["predictions"][0]["step_seconds"]
                 measured, _ = measure(case, command, folder / "-".join(cells), args)
-                cells += [f"{1e3 * measured:.1f}", f"{1e3 * predicted:.1f}", f"{predicted / measured - 1:+.0%}"]
+                errors.append(predicted / measured - 1)
+                cells += [f"{1e3 * measured:.1f}", f"{1e3 * predicted:.1f}", f"{errors[-1]:+.0%}"]
                 print(f"| {workload.name} | {' | '.join(cells)} |", flush=True)
+    return int(max(map(abs, errors)) > TOLERANCE)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

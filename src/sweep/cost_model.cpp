@@ -19,7 +19,8 @@ constexpr double kLeastPassSeconds = 0.1e-9;
 constexpr double kSocketSecondsPerByte = 1e-9;   // of a core, for each byte sent or received
 constexpr double kSocketShareInLockstep = 0.85;  // of the link: between rounds, TCP's queues must drain
 constexpr double kSocketShareAllToAll = 0.6;     // and among three hosts or more, each round waits for its slowest flow
-constexpr double kLatenciesPerDelivery = 3;      // a Put, its flush, and the flag
+constexpr double kSocketBufferBytes = 1 << 20;
+constexpr double kLatenciesPerDelivery = 3;  // a Put, its flush, and the flag
 constexpr std::int64_t kSmallestGpuBucket = std::int64_t{1} << 18;
 
 /// How many deviations the slowest of so many normal variables lies above their mean: Blom's estimate.
@@ -165,7 +166,10 @@ class Model {
     const double bytes = weights_ * kBytesPerWeight;
     step_.update = passes(kOptimizerPasses + 2);
     step_.latency = 2 * kLatenciesPerDelivery * network_.latency_seconds;
-    const double service = (2 * on_the_link(bytes) + passes(kOptimizerPasses)) / at_.servers + step_.latency;
+    const double shard = bytes / at_.servers;
+    const double buffered =
+        network_.on_sockets ? std::min(shard, kSocketBufferBytes) : 0;  // leaves while it takes the next push
+    const double service = on_the_link(2 * shard - buffered) + passes(kOptimizerPasses) / at_.servers + step_.latency;
     const double own = step_.seconds();
     step_.bandwidth = std::max({2 * on_the_link(bytes), service - step_.latency, at_.workers * service - own,
                                 per_host_ * on_the_link(bytes) - own});
