@@ -42,7 +42,7 @@ CASES = {
         Case(40, 4),
         Case(60, 1, 1, "bsp"),
         Case(200, 1, 1, "asp"),
-        Case(60, 3, 1, "ssp"),
+        Case(150, 4, 1, "ssp"),
     ],
     "resnet20": [Case(40, 2), Case(60, 1, 1, "bsp")],
 }

@@ -20,6 +20,7 @@ constexpr double kSocketSecondsPerByte = 1e-9;   // of a core, for each byte sen
 constexpr double kSocketShareInLockstep = 0.85;  // of the link: between rounds, TCP's queues must drain
 constexpr double kSocketShareAllToAll = 0.6;     // and among three hosts or more, each round waits for its slowest flow
 constexpr double kSocketBufferBytes = 1 << 20;
+constexpr double kMostBufferedShare = 2.0 / 3;
 constexpr double kLatenciesPerDelivery = 3;  // a Put, its flush, and the flag
 constexpr std::int64_t kSmallestGpuBucket = std::int64_t{1} << 18;
 
@@ -167,8 +168,8 @@ class Model {
     step_.update = passes(kOptimizerPasses + 2);
     step_.latency = 2 * kLatenciesPerDelivery * network_.latency_seconds;
     const double shard = bytes / at_.servers;
-    const double buffered =
-        network_.on_sockets ? std::min(shard, kSocketBufferBytes) : 0;  // leaves while it takes the next push
+    // So much of an answer leaves while the server takes the next push.
+    const double buffered = network_.on_sockets ? std::min(kMostBufferedShare * shard, kSocketBufferBytes) : 0;
     const double service = on_the_link(2 * shard - buffered) + passes(kOptimizerPasses) / at_.servers + step_.latency;
     const double own = step_.seconds();
     step_.bandwidth = std::max({2 * on_the_link(bytes), service - step_.latency, at_.workers * service - own,
