@@ -20,6 +20,7 @@ double work_of(const Graph& graph, const Node& node) {
 
 StepProfile profile_step(const Plan& plan, std::int64_t rows, std::int64_t micro_batches, std::int64_t weights) {
   std::vector<double> done;  // after each node
+  done.reserve(plan.graph.nodes.size());
   double work = 0;
   for (const Node& node : plan.graph.nodes) done.push_back(work += work_of(plan.graph, node));
 
