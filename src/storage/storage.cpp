@@ -176,6 +176,25 @@ void append(std::string_view location, std::string_view bytes) {
   LocalFile(local_path(location), O_WRONLY | O_CREAT | O_APPEND).write(bytes);
 }
 
+void copy(std::string_view from, std::string_view to) {
+  remove(to);
+  Draft draft(to);
+  fs::copy(fetch(from), draft.path(), fs::copy_options::recursive);
+  draft.publish();
+}
+
+void replace_folder(std::string_view from, std::string_view to) {
+  if (is_remote(to)) {
+    copy(from, to);
+    return;
+  }
+  // Removing takes long, so the old folder first becomes a draft, which nobody reads.
+  const Draft old(to, IfExists::replace);
+  if (exists(to) && std::rename(named(to).c_str(), old.path().c_str()) != 0) fail_on(to, "replace");
+  if (std::rename(named(from).c_str(), named(to).c_str()) != 0) fail_on(to, "create");
+  sync(folder_of(named(to)));
+}
+
 Draft::Draft(std::string_view location, IfExists if_exists)
     : location_(is_remote(location) ? std::string(location) : named(location).native()), if_exists_(if_exists) {
   if (if_exists_ == IfExists::refuse) refuse_if_taken(location_);

@@ -21,6 +21,8 @@ constexpr std::string_view kMetrics = "metrics.jsonl";
 constexpr std::string_view kTrace = "trace.json";
 constexpr std::string_view kBest = "best";
 constexpr std::string_view kBestRecord = "best/best.json";
+constexpr std::string_view kNextBest = "best/next";
+constexpr std::string_view kNextBestRecord = "best/next/best.json";
 constexpr std::size_t kMaxMetricsBytes = std::size_t{1} << 32U;
 
 bool is_model(std::string_view name) {
@@ -104,7 +106,7 @@ void RunFolder::begin(const JobLayout& layout, const Start& start) {
   } else if (start.trains) {
     put_results_away(*start.checkpoint);
   }
-  if (storage::exists(file(kBestRecord))) best_ = read_best(file(kBestRecord));
+  settle_best();
   cut_metrics(start);
   metrics_ = storage::open_log(file(kMetrics));
   events_ = storage::open_log(file(tensorboard::file_name()));
@@ -119,13 +121,8 @@ void RunFolder::put_results_away(std::int64_t step) const {
   std::erase_if(names,
                 [](const std::string& name) { return !is_model(name) && name != kTrace && name != kSummaryName; });
   if (finished) step = read_finish(file(kSummaryName)).steps;
-  for (const std::string& name : names) {
-    const std::string target = file(fmt::format("finished/step-{:08}/{}", step, name));
-    storage::remove(target);
-    storage::Draft draft(target);
-    std::filesystem::copy(storage::fetch(file(name)), draft.path(), std::filesystem::copy_options::recursive);
-    draft.publish();
-  }
+  for (const std::string& name : names)
+    storage::copy(file(name), file(fmt::format("finished/step-{:08}/{}", step, name)));
   storage::remove(file(kSummaryName));
   for (const std::string& name : names) storage::remove(file(name));
 }
@@ -172,11 +169,23 @@ void RunFolder::flush() const {
 }
 
 void RunFolder::record_best(const BestScore& best) {
-  storage::write_file(file(kBestRecord), best_text(best), IfExists::replace);
-  best_ = best;
+  storage::write_file(file(kNextBestRecord), best_text(best), IfExists::replace);
+  settle_best();
 }
 
-std::string RunFolder::best_folder() const { return file(kBest); }
+// Once the next record is there, its model is whole, and a later job finishes what a kill has cut short.
+void RunFolder::settle_best() {
+  if (storage::exists(file(kNextBestRecord))) {
+    if (storage::is_folder(file("best/next/model")))
+      storage::replace_folder(file("best/next/model"), file("best/model"));
+    storage::write_file(file(kBestRecord), best_text(read_best(file(kNextBestRecord))), IfExists::replace);
+    storage::remove(file(kNextBestRecord));
+  }
+  storage::remove(file(kNextBest));
+  if (storage::exists(file(kBestRecord))) best_ = read_best(file(kBestRecord));
+}
+
+std::string RunFolder::best_folder(bool model_is_folder) const { return file(model_is_folder ? kNextBest : kBest); }
 
 std::string RunFolder::trace_location() const { return file(kTrace); }
 

@@ -113,10 +113,12 @@ class RunFolder {
   void record(std::int64_t step, const Scores& validation, double seconds) const;
   void flush() const;
 
-  /// The record goes after the model that it describes.
   const std::optional<BestScore>& best() const { return best_; }
+
+  /// Where a better model is written. A folder cannot be replaced in one go, so it waits beside the old one until
+  /// `record_best`, which comes after the model that it describes.
+  std::string best_folder(bool model_is_folder) const;
   void record_best(const BestScore& best);
-  std::string best_folder() const;
 
   /// Where the timeline goes.
   std::string trace_location() const;
@@ -128,6 +130,7 @@ class RunFolder {
   std::string file(std::string_view name) const;
   void append(const std::string& line, const std::string& event) const;
   void put_results_away(std::int64_t step) const;
+  void settle_best();
   void cut_metrics(const Start& start) const;
 
   std::string location_;

@@ -112,6 +112,30 @@ TEST_F(Logistic, ARunContinuesOnAnotherLayout) {
   expect_failure(windlass(1, "train --net logistic --data val.txt --out moved " + options + "70"), 2, "training data");
 }
 
+TEST_F(Logistic, AKillWhileTheBestModelIsReplacedLeavesTheOldOrTheNew) {
+  namespace fs = std::filesystem;
+  const std::string options = "--val val.txt --val-every 10 --iters ";
+  const Weights old = train(1, "old", options + "10");
+  const Weights better = train(1, "better", options + "20");
+  ASSERT_EQ(model_of("better/best"), better);
+
+  // The job was at its last checkpoint, so the next one trains nothing, and only mends the folder.
+  const auto after_kill = [&](const std::string& run, const std::vector<std::string>& missing) {
+    fs::copy(folder_ / "old", folder_ / run, fs::copy_options::recursive);
+    fs::copy(folder_ / "better/best", folder_ / run / "best/next", fs::copy_options::recursive);
+    fs::remove(folder_ / run / "summary.json");
+    for (const std::string& name : missing) ASSERT_GT(fs::remove_all(folder_ / run / "best" / name), 0) << name;
+    train(1, run, options + "10");
+    EXPECT_FALSE(fs::exists(folder_ / run / "best/next"));
+  };
+  after_kill("writing", {"next/best.json", "next/model/checkpoint.json"});
+  EXPECT_EQ(model_of("writing/best"), old);
+  EXPECT_EQ(summary("writing")["best"], summary("old")["best"]);
+  after_kill("swapping", {"model"});
+  EXPECT_EQ(model_of("swapping/best"), better);
+  EXPECT_EQ(summary("swapping")["best"], summary("better")["best"]);
+}
+
 TEST_F(Logistic, TrainingStartsFromAnotherRunsWeights) {
   const Weights first = train(1, "first", "--iters 30");
   EXPECT_LT(gap(train(3, "second", "--weights first --optimizer ftrl --iters 0 --servers 1"), first), 1e-6);

@@ -56,6 +56,11 @@ TEST_P(StoredFiles, BehaveAsLocalOnesDo) {
     }
     EXPECT_EQ(contents_at(at("drafted/inner/part")), "part");
 
+    storage::write_file(at("sub/next/inner/other"), "other");
+    storage::replace_folder(at("sub/next"), at("drafted"));
+    EXPECT_THAT(storage::list(at("drafted/inner")), ElementsAre("other"));
+    EXPECT_EQ(contents_at(at("drafted/inner/other")), "other");
+
     const auto log = storage::open_log(at("log"));
     log->append("one\n");
     log->flush();
