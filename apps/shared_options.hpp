@@ -4,7 +4,6 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
 #include <cstdint>
 #include <limits>
 #include <ranges>
@@ -12,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "data/number_lists.hpp"
 #include "train/options.hpp"
 #include "windlass/error.hpp"
 
@@ -24,10 +24,8 @@ inline constexpr int kMaxThreads = 1024;
 /// The whole of `text` as a decimal number from `least` to `most`. NaN is in no range.
 template <typename T>
 std::optional<T> number_within(const std::string& text, T least, T most) {
-  T value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || end != text.data() + text.size() || !(least <= value && value <= most)) return {};
-  return value;
+  const auto numbers = numbers_in(text, ',', least, most);
+  return numbers.size() == 1 ? std::optional(numbers[0]) : std::nullopt;
 }
 
 /// An option that refuses anything but a number from `least` to `most`. `expected` says that in words.

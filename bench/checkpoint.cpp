@@ -29,6 +29,7 @@ class NoLearner final : public Learner {
   std::optional<Scores> validate(Validation /*validation*/) override { return std::nullopt; }
   std::optional<std::string> serialize() const override { return std::nullopt; }
   std::string file_name() const override { return {}; }
+  void restore(const SavedState& /*state*/, std::int64_t /*next_batch*/) override {}
 };
 
 double median(std::vector<double> values) {

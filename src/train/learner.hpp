@@ -71,7 +71,7 @@ class Learner {
 
   /// Collective over the workers, after the exchange's `restore`. This worker's next batch is that of the schedule's
   /// step `next_batch`: the count of its batches so far, or the job's place in the stream if the layout has changed.
-  virtual void restore(const SavedState& /*state*/, std::int64_t /*next_batch*/) {}
+  virtual void restore(const SavedState& state, std::int64_t next_batch) = 0;
 
   // These two run on the first worker, on another thread while training goes on.
 

@@ -93,10 +93,6 @@ class Turned final : public Decoder {
 
 }  // namespace
 
-bool has_image_signature(std::string_view bytes) {
-  return bytes.starts_with(kJpegSignature) || bytes.starts_with(kPngSignature);
-}
-
 std::unique_ptr<Decoder> open_image(std::string_view bytes) {
   if (bytes.starts_with(kJpegSignature)) return open_jpeg(bytes);
   if (bytes.starts_with(kPngSignature)) return open_png(bytes);

@@ -53,9 +53,6 @@ class Decoder {
   virtual Pixels decode(Channels channels, int reduction, Region region, std::vector<std::uint8_t>& buffer) = 0;
 };
 
-/// Whether these are the first bytes of a JPEG or a PNG.
-bool has_image_signature(std::string_view bytes);
-
 /// Tells the format by the contents. Refuses an image that is cut short, or has more than kMaxPixels.
 std::unique_ptr<Decoder> open_image(std::string_view bytes);
 std::unique_ptr<Decoder> open_jpeg(std::string_view bytes);
