@@ -18,6 +18,9 @@ class Pages {
     return *this;
   }
 
+  /// To at least this size, keeping the contents. The address changes, but large memory is remapped and not copied.
+  void grow(std::size_t bytes);
+
   std::size_t size() const { return bytes_.size(); }
 
   template <typename T = std::byte>

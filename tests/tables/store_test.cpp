@@ -62,6 +62,29 @@ TEST(SparseStore, TakesKeysInTheOrderOfAStoreLikeItself) {
   EXPECT_EQ(second->size(), std::ssize(keys));
 }
 
+// The first width makes a segment grow by remapping, and the second makes it move a few rows at a time.
+TEST(SparseStore, KeepsEveryRowAsItGrows) {
+  for (const auto& [width, count] : {std::pair{1, 4000000}, {5000, 3000}}) {
+    const TableShape shape{.width = width};
+    const auto store = make_sparse_store(shape, 1);
+    Keys keys(count);
+    std::iota(keys.begin(), keys.end(), 0);
+    std::array<void*, kBlockRows> rows{};
+    const auto last_of = [&](std::size_t i) -> float& { return static_cast<float*>(rows.at(i))[shape.width - 1]; };
+    for (const bool storing : {true, false}) {
+      for (std::size_t first = 0; first < keys.size(); first += kBlockRows) {
+        const auto block = std::span(keys).subspan(first, std::min(kBlockRows, keys.size() - first));
+        storing ? store->insert(block, rows.data()) : store->find(block, rows.data());
+        for (std::size_t i = 0; i < block.size(); ++i) {
+          if (storing) last_of(i) += static_cast<float>(block[i]);
+          ASSERT_TRUE(rows.at(i) != nullptr && last_of(i) == static_cast<float>(block[i])) << block[i];
+        }
+      }
+    }
+    EXPECT_EQ(store->size(), count);
+  }
+}
+
 double status_bytes(const std::string& field) {
   std::ifstream status("/proc/self/status");
   for (std::string word; status >> word && word != field;) {

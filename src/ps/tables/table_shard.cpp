@@ -29,7 +29,8 @@ void TableShard::locate(std::span<const std::uint64_t> keys, bool storing, void*
   rows_->find(keys, rows);
   std::byte* const made_up = made_up_.as().data();
   if (shape_.random_range == 0) {
-    std::replace(rows, rows + keys.size(), static_cast<void*>(nullptr), static_cast<void*>(made_up));
+    // Every address is written, since a branch would often be mispredicted.
+    for (void*& row : std::span(rows, keys.size())) row = std::array<void*, 2>{made_up, row}[row != nullptr ? 1 : 0];
     return;
   }
   for (std::size_t i = 0; i < keys.size(); ++i) {
