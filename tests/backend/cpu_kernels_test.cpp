@@ -43,7 +43,7 @@ class EveryTarget : public ::testing::TestWithParam<std::int64_t> {
     op::Window window = square(3 + 2 * check.pick(0, most_growth));
     const std::int64_t groups = seed % 7 < 5 ? 1 : seed % 7 - 3;
     const bool strides = method != ConvolutionMethod::direct && seed % 7 == 2;
-    Shape input{check.pick(1, 4), groups * check.pick(16, seed % 4 == 0 ? 72 : 25)};
+    Shape input{check.pick(1, 4), groups * check.pick(8, seed % 4 == 0 ? 72 : 25)};
     for (int axis = 0; axis < 2; ++axis) {
       if (method == ConvolutionMethod::direct) {
         window.kernel[axis] = check.pick(1, 5);
@@ -59,7 +59,7 @@ class EveryTarget : public ::testing::TestWithParam<std::int64_t> {
     SCOPED_TRACE(fmt::format("seed {}: {} by {}", seed, to_string(input), to_string(window.kernel)));
     const TensorId x = seed % 5 == 4 ? check.integers(input, 3) : check.channels_last(input);
     TensorId y =
-        convolve(check, x, groups * check.pick(16, seed % 4 == 1 ? 72 : 25), window, check.pick(0, 1) == 1, groups);
+        convolve(check, x, groups * check.pick(8, seed % 4 == 1 ? 72 : 25), window, check.pick(0, 1) == 1, groups);
     if (check.pick(0, 1) == 1) y = check.apply(op::Unary{}, {y});
     if (check.pick(0, 1) == 1) {  // a second use of x gives the input gradient an addend
       const TensorId squares = check.apply(op::Unary{op::UnaryFunction::square}, {x});

@@ -1,7 +1,6 @@
 #include "backend/cpu/cpu_backend.hpp"
 
 #include <fmt/format.h>
-#include <hwy/per_target.h>
 #include <hwy/targets.h>
 
 #include <algorithm>
@@ -166,8 +165,8 @@ class CpuBackend final : public Backend {
   CpuBackend(int threads, std::optional<ConvolutionMethod> preferred) : team_(threads), preferred_(preferred) {}
 
   std::string description() const override {
-    return fmt::format("cpu ({}, {} thread{})", hwy::TargetName(hwy::DispatchedTarget()), team_.size(),
-                       team_.size() == 1 ? "" : "s");
+    return fmt::format("cpu ({}, {} thread{})", hwy::TargetName(hwy::SupportedAndGeneratedTargets().front()),
+                       team_.size(), team_.size() == 1 ? "" : "s");
   }
 
   std::unique_ptr<Program> compile(Plan plan) override {

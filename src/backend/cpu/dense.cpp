@@ -150,7 +150,7 @@ class ThinProduct {
   std::int64_t batch_;
   std::int64_t depth_;
   std::int64_t width_;
-  Multiplier multiply_ = multiplier();
+  Multiplier multiply_ = multiplier(lanes_for(batch_));
   std::vector<Panel> panels_;
   std::int64_t padded_batch_;
   std::int64_t block_depth_;
@@ -253,7 +253,7 @@ class OuterProduct {
   std::int64_t batch_;
   std::int64_t height_;
   std::int64_t width_;
-  Multiplier multiply_ = multiplier();
+  Multiplier multiply_ = multiplier(lanes_for(width_));
   std::vector<Panel> panels_;
   ScratchLayout::Part<float> left_;
   ScratchLayout::Part<float> right_;
@@ -270,12 +270,12 @@ std::optional<Kernel> dense_kernel(const Site& site) {
   if (y.size() != 2) return std::nullopt;
   const auto [batch, other] = std::pair(site.input(0).shape[0], site.input(0).shape[1]);
   if (batch > kMostThinRows || std::max(other, y[1]) > kWidestDenseLayer) return std::nullopt;
-  const int lanes = multiplier().lanes;
-  if (!matmul.transpose_a && batch >= lanes) {
+  if (!matmul.transpose_a && batch >= lanes_for(batch)) {
     const auto driver = std::make_shared<const ThinProduct>(site);
     return driven_by(driver, {.name = "thin product", .scratch_bytes = driver->scratch.bytes()});
   }
-  if (matmul.transpose_a && !matmul.transpose_b && !matmul.relu && site.node.input(2) == kAbsent && y[1] >= lanes) {
+  if (matmul.transpose_a && !matmul.transpose_b && !matmul.relu && site.node.input(2) == kAbsent &&
+      y[1] >= lanes_for(y[1])) {
     const auto driver = std::make_shared<const OuterProduct>(site);
     return driven_by(driver, {.name = "outer product", .scratch_bytes = driver->scratch.bytes()});
   }

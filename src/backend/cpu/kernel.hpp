@@ -130,8 +130,11 @@ inline void clear_copies(const Frame& frame, const ScratchLayout::Part<float>& p
 
 /// Adds the other copies of a scratch array to the first, in order, and returns that.
 inline float* add_copies(const Frame& frame, const ScratchLayout::Part<float>& part, int copies, std::int64_t count) {
-  for (int copy = 1; copy < copies; ++copy)
-    add_arrays(frame.team, part.in(frame), part.in(frame, copy), part.in(frame), count);
+  frame.team.split(copies > 1 ? count : 0, kElementsPerThread / copies, [&](Range own, int slot) {
+    float* sums = part.in(frame) + own.begin;
+    for (int copy = 1; copy < copies; ++copy)
+      add_arrays(Team::alone(slot), sums, part.in(frame, copy) + own.begin, sums, own.size());
+  });
   return part.in(frame);
 }
 

@@ -12,7 +12,7 @@ double measure_cpu_peak(int threads) {
   constexpr int kDepth = 64;
   constexpr int kRuns = 4096;
   const cpu::Team team(threads);
-  const cpu::Multiplier multiply = cpu::multiplier();
+  const cpu::Multiplier multiply = cpu::multiplier(cpu::widest_lanes());
   const cpu::Panel panel = multiply.panels(std::int64_t{multiply.lanes} * multiply.panel_vectors)[0];
   const auto rows = cpu::even_rows(cpu::kRowMultiple, panel.width);
   const Pages zeros(sizeof(float) * kDepth * panel.width);

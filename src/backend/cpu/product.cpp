@@ -95,7 +95,8 @@ HWY_AFTER_NAMESPACE();
 namespace windlass::cpu {
 
 HWY_EXPORT(build);
-Multiplier multiplier() { return HWY_DYNAMIC_DISPATCH(build)(); }
+int widest_lanes() { return HWY_DYNAMIC_DISPATCH(build)().lanes; }
+Multiplier multiplier(int lanes) { return WINDLASS_DISPATCH_FOR(lanes, build)(); }
 
 std::vector<Panel> Multiplier::panels(std::int64_t columns) const {
   const auto vectors = static_cast<int>(ceil_div<std::int64_t>(columns, lanes));

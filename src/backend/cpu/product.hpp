@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backend/cpu/prefetcher.hpp"
+#include "backend/cpu/vector_width.hpp"
 
 namespace windlass::cpu {
 
@@ -47,7 +48,7 @@ struct Product {
   Prefetcher* ahead = nullptr;
 };
 
-/// The register-tiled micro-kernel, for the best instruction set that this CPU has.
+/// The register-tiled micro-kernel, for one instruction set.
 struct Multiplier {
   int lanes = 0;
   int panel_vectors = 0;  // the usual width of a panel
@@ -62,7 +63,8 @@ struct Multiplier {
   int packed_last(const Panel& panel) const { return panel.width - lanes; }
 };
 
-Multiplier multiplier();
+/// For a result of `lanes_for`.
+Multiplier multiplier(int lanes);
 
 /// Every register tile's height divides this.
 inline constexpr int kRowMultiple = 24;

@@ -157,7 +157,7 @@ class TallProduct {
   Operands of_;
   std::int64_t slab_;  // terms
   bool by_matrix_;     // each thread has matrices of its own
-  Multiplier multiply_ = multiplier();
+  Multiplier multiply_ = multiplier(lanes_for(of_.width));
   std::vector<Panel> panels_;
   ScratchLayout::Part<float> packed_;
   ScratchLayout::Part<float> gathered_;
@@ -168,10 +168,10 @@ class TallProduct {
 std::optional<Kernel> kernel_for(const Operands& of, const Team& team) {
   constexpr std::int64_t kWidest = 1 << 14;   // bounds the packed slab
   constexpr std::int64_t kDeepest = 1 << 24;  // the tables of rows have 32 bits
-  if (of.height < 2 * kRowMultiple || of.width < multiplier().lanes || of.width > kWidest || of.depth > kDeepest)
+  if (of.height < 2 * kRowMultiple || of.width < lanes_for(of.width) || of.width > kWidest || of.depth > kDeepest)
     return {};
   // No sum is shared out, so there must be enough of them.
-  if (of.matrices * of.height * of.width < team.size() * kRowMultiple * multiplier().lanes * 2) return {};
+  if (of.matrices * of.height * of.width < team.size() * kRowMultiple * lanes_for(of.width) * 2) return {};
   const TallProduct product(of, team);
   return Kernel{"tall product", product, product.scratch.bytes()};
 }

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "backend/cpu/kernel.hpp"
+#include "backend/cpu/vector_width.hpp"
 
 namespace windlass::cpu {
 
@@ -100,5 +101,9 @@ Kernel winograd_kernel(const Convolution& conv, int tile, const Team& team);
 
 /// A max-pool's gradient and the weight gradient of the convolution before it, of one group, from the maxima alone.
 Kernel sparse_weight_gradient_kernel(const Convolution& conv, const Site& pool_gradient);
+
+inline int sparse_gradient_lanes(const Convolution& conv) {
+  return lanes_for(std::int64_t{conv.kernel.x} * conv.in.channels);
+}
 
 }  // namespace windlass::cpu

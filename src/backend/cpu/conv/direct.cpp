@@ -40,7 +40,7 @@ struct Direct {
   Convolution conv;
   FilterView filters;
   std::int64_t columns;
-  Multiplier multiply = multiplier();
+  Multiplier multiply = multiplier(lanes_for(columns));
   std::vector<Panel> panels;
   std::int64_t packed_floats;
   std::int64_t group;  // samples at once

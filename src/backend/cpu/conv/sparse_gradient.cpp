@@ -162,7 +162,7 @@ namespace windlass::cpu {
 
 HWY_EXPORT(build);
 Kernel sparse_weight_gradient_kernel(const Convolution& conv, const Site& pool_gradient) {
-  return HWY_DYNAMIC_DISPATCH(build)(conv, pool_gradient);
+  return WINDLASS_DISPATCH_FOR(sparse_gradient_lanes(conv), build)(conv, pool_gradient);
 }
 
 }  // namespace windlass::cpu

@@ -13,7 +13,7 @@ WinogradPass::WinogradPass(const Convolution& convolution, int tile)
       positions((tile + conv.kernel.x - 1) * (tile + conv.kernel.x - 1)),
       filters(conv, backward()),
       tile_(tile),
-      transforms_(winograd_transforms(tile, conv.kernel.x)) {
+      transforms_(winograd_transforms(tile, conv.kernel.x, multiply.lanes)) {
   const Image& target = backward() ? conv.in : conv.out;
   target_ = {target, {ceil_div(target.height, tile), ceil_div(target.width, tile)}};
   source_ = {conv.in, target_.tiles, conv.pad};

@@ -62,7 +62,7 @@ class WinogradPass {
   bool correlates;  // writes the weight gradient
   std::int64_t positions;
   FilterView filters;
-  Multiplier multiply = multiplier();
+  Multiplier multiply = multiplier(winograd_lanes(conv));
   std::vector<Panel> panels;
   ScratchLayout scratch;
 

@@ -161,7 +161,9 @@ HWY_AFTER_NAMESPACE();
 namespace windlass::cpu {
 
 HWY_EXPORT(build);
-WinogradTransforms winograd_transforms(int tile, int kernel) { return HWY_DYNAMIC_DISPATCH(build)(tile, kernel); }
+WinogradTransforms winograd_transforms(int tile, int kernel, int lanes) {
+  return WINDLASS_DISPATCH_FOR(lanes, build)(tile, kernel);
+}
 
 }  // namespace windlass::cpu
 #endif

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "backend/cpu/conv/convolution.hpp"
+#include "backend/cpu/vector_width.hpp"
 
 namespace windlass::cpu {
 
@@ -29,7 +31,7 @@ struct Epilogue {
   bool relu = false;
 };
 
-/// The transforms of one F(m x m, r x r), for the best instruction set that this CPU has. A source buffer has each
+/// The transforms of one F(m x m, r x r), for one instruction set. A source buffer has each
 /// channel at its own index. A target buffer has channels packed, as a Panel describes.
 struct WinogradTransforms {
   /// B^T d B, of overlapping n x n tiles.
@@ -50,6 +52,8 @@ constexpr bool has_winograd(int tile, Pair kernel) {
          tile + kernel.x - 1 <= 8;
 }
 
-WinogradTransforms winograd_transforms(int tile, int kernel);
+inline int winograd_lanes(const Convolution& conv) { return lanes_for(std::min(conv.in.channels, conv.out.channels)); }
+
+WinogradTransforms winograd_transforms(int tile, int kernel, int lanes);
 
 }  // namespace windlass::cpu
