@@ -120,6 +120,7 @@ class SparseStore final : public RowStore {
     for (const std::size_t stride = stride_; !unfinished.empty();) {
       for (const std::size_t i : unfinished.take()) {
         slots[i] += stride;
+        prefetch_probe(slots[i]);
         look(i);
       }
     }
