@@ -150,7 +150,7 @@ class ThinProduct {
   std::int64_t batch_;
   std::int64_t depth_;
   std::int64_t width_;
-  Multiplier multiply_ = multiplier(lanes_for(batch_));
+  Multiplier multiply_ = multiplier(widest_lanes());
   std::vector<Panel> panels_;
   std::int64_t padded_batch_;
   std::int64_t block_depth_;
@@ -270,7 +270,7 @@ std::optional<Kernel> dense_kernel(const Site& site) {
   if (y.size() != 2) return std::nullopt;
   const auto [batch, other] = std::pair(site.input(0).shape[0], site.input(0).shape[1]);
   if (batch > kMostThinRows || std::max(other, y[1]) > kWidestDenseLayer) return std::nullopt;
-  if (!matmul.transpose_a && batch >= lanes_for(batch)) {
+  if (!matmul.transpose_a && batch >= widest_lanes()) {
     const auto driver = std::make_shared<const ThinProduct>(site);
     return driven_by(driver, {.name = "thin product", .scratch_bytes = driver->scratch.bytes()});
   }
