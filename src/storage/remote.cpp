@@ -82,6 +82,17 @@ void upload(const std::filesystem::path& source, const Url& url, IfExists if_exi
   in_parallel(inside.size(), [&](std::size_t i) { upload(inside[i], url / inside[i].filename().native(), if_exists); });
 }
 
+void copy(const Url& from, const Url& to, std::string_view marker) {
+  if (find_file(from)) {
+    upload(cache::fetch({from}).front(), to, IfExists::replace);
+    cache::forget(from);
+    return;
+  }
+  auto names = list(from);
+  std::ranges::stable_partition(names, [&](const std::string& name) { return name != marker; });
+  for (const std::string& name : names) copy(from / name, to / name, marker);
+}
+
 void remove(const Url& url) {
   const auto store = store_of(url);
   std::vector<Url> objects;

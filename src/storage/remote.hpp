@@ -22,6 +22,9 @@ std::string read_file(const Url& url, std::size_t max_bytes);
 /// A local file, or a folder of them.
 void upload(const std::filesystem::path& source, const Url& url, IfExists if_exists);
 
+/// Through this host's cache, one file at a time.
+void copy(const Url& from, const Url& to, std::string_view marker);
+
 void remove(const Url& url);
 
 [[noreturn]] void refuse_missing(const Url& url);

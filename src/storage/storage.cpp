@@ -176,21 +176,26 @@ void append(std::string_view location, std::string_view bytes) {
   LocalFile(local_path(location), O_WRONLY | O_CREAT | O_APPEND).write(bytes);
 }
 
-void copy(std::string_view from, std::string_view to) {
-  remove(to);
-  Draft draft(to);
-  fs::copy(fetch(from), draft.path(), fs::copy_options::recursive);
+void copy(std::string_view from, std::string_view to, std::string_view marker) {
+  if (is_folder(to)) remove(join(to, marker));
+  if (is_folder(to)) remove(to);
+  if (is_remote(to)) {
+    remote::copy(Url::parse(from), Url::parse(to), marker);
+    return;
+  }
+  Draft draft(to, IfExists::replace);
+  fs::copy(local_path(from), draft.path(), fs::copy_options::recursive);
   draft.publish();
 }
 
-void replace_folder(std::string_view from, std::string_view to) {
+void replace(std::string_view from, std::string_view to, std::string_view marker) {
   if (is_remote(to)) {
-    copy(from, to);
+    copy(from, to, marker);
     return;
   }
-  // Removing takes long, so the old folder first becomes a draft, which nobody reads.
+  // Removing takes long, so an old folder first becomes a draft, which nobody reads.
   const Draft old(to, IfExists::replace);
-  if (exists(to) && std::rename(named(to).c_str(), old.path().c_str()) != 0) fail_on(to, "replace");
+  if (is_folder(to) && std::rename(named(to).c_str(), old.path().c_str()) != 0) fail_on(to, "replace");
   if (std::rename(named(from).c_str(), named(to).c_str()) != 0) fail_on(to, "create");
   sync(folder_of(named(to)));
 }

@@ -70,12 +70,12 @@ void append(std::string_view location, std::string_view bytes);
 /// Removes a file, or a folder with all that it holds, if there is one. A folder does not go atomically.
 void remove(std::string_view location);
 
-/// Puts a copy of a file or folder in the place of what `to` holds.
-void copy(std::string_view from, std::string_view to);
+/// Puts a copy of a file or folder in the place of what `to` holds, on the same disk or in the same store. There, a
+/// file named `marker` appears after the others of its folder.
+void copy(std::string_view from, std::string_view to, std::string_view marker);
 
-/// Puts the folder `from` in the place of `to`, on the same disk or store. A disk renames it. A store copies it, and
-/// keeps `from`. If this is cut short and `from` is still there, it can be done again.
-void replace_folder(std::string_view from, std::string_view to);
+/// The same, but a disk renames `from`. If this is cut short and `from` is still there, it can be done again.
+void replace(std::string_view from, std::string_view to, std::string_view marker);
 
 /// A file, or a folder of files, that is built under a hidden name and appears at its location only when complete.
 /// In a store, the files of a folder appear one by one: write a marker after `publish`.

@@ -51,13 +51,6 @@ Future<float> SparseWeights::read(std::span<const Key> keys, std::int64_t steps_
   return rows_.get(keys, 1, weigh, rule_, steps_done);
 }
 
-void SparseWeights::start(std::span<const Key> keys, std::span<const float> weights) {
-  const auto begin = [](Key, std::span<float> row, std::span<const float> weight, const SparseRule& rule) {
-    rule.start(row.data(), weight[0]);
-  };
-  rows_.update(keys, weights, begin, rule_);
-}
-
 void SparseWeights::apply(SparsePush push, std::int64_t step) {
   rows_.update(push.keys, push.values, TakeStep{}, treatment(1, step));
 }

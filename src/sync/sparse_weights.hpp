@@ -24,9 +24,6 @@ class SparseWeights {
 
   Future<float> read(std::span<const Key> keys, std::int64_t steps_done) const;
 
-  /// Gives keys that have no rows yet their first weights.
-  void start(std::span<const Key> keys, std::span<const float> weights);
-
   /// Takes a step with one push.
   void apply(SparsePush push, std::int64_t step);
 

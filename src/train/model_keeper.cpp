@@ -58,7 +58,7 @@ bool ModelKeeper::consider(std::int64_t step, const Scores& scores, Validation v
   if (parts_.folder && score) {
     RunFolder& folder = *parts_.folder;
     if (improves(*score, folder.best(), validation)) {
-      write(step, storage::join(folder.best_folder(parts_.learner.writes_own_model()), parts_.learner.file_name()));
+      write(step, storage::join(folder.next_best_folder(step), parts_.learner.file_name()));
       folder.record_best(*score);
     }
     out_of_patience = is_out_of_patience(folder.best() ? folder.best()->step : 0, step);

@@ -17,7 +17,8 @@ class NetTrainee final : public Trainee {
   Exchange& connect() override {
     const auto& files = site_.options.weights.empty() ? solver_.weights : site_.options.weights;
     const auto initialize = [&](std::span<float> weights) {
-      learner_->initialize(weights, files, *site_.machine.progress);
+      // A checkpoint has it all, and the files that the run started from may be gone.
+      if (!site_.options.resumed) learner_->initialize(weights, files, *site_.machine.progress);
     };
     if (!learner_) return *(host_exchange_ = make_exchange(site_.cluster, {}, initialize));
     if (ResidentExchange* resident = learner_->resident_exchange()) {

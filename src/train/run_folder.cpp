@@ -122,7 +122,7 @@ void RunFolder::put_results_away(std::int64_t step) const {
                 [](const std::string& name) { return !is_model(name) && name != kTrace && name != kSummaryName; });
   if (finished) step = read_finish(file(kSummaryName)).steps;
   for (const std::string& name : names)
-    storage::copy(file(name), file(fmt::format("finished/step-{:08}/{}", step, name)));
+    storage::copy(file(name), file(fmt::format("finished/step-{:08}/{}", step, name)), kManifestName);
   storage::remove(file(kSummaryName));
   for (const std::string& name : names) storage::remove(file(name));
 }
@@ -176,16 +176,23 @@ void RunFolder::record_best(const BestScore& best) {
 // Once the next record is there, its model is whole, and a later job finishes what a kill has cut short.
 void RunFolder::settle_best() {
   if (storage::exists(file(kNextBestRecord))) {
-    if (storage::is_folder(file("best/next/model")))
-      storage::replace_folder(file("best/next/model"), file("best/model"));
-    storage::write_file(file(kBestRecord), best_text(read_best(file(kNextBestRecord))), IfExists::replace);
+    const BestScore next = read_best(file(kNextBestRecord));
+    const std::string folder = next_best_folder(next.step);
+    for (const std::string& name : storage::is_folder(folder) ? storage::list(folder) : std::vector<std::string>()) {
+      if (is_model(name))
+        storage::replace(storage::join(folder, name), storage::join(file(kBest), name), kManifestName);
+    }
+    storage::write_file(file(kBestRecord), best_text(next), IfExists::replace);
     storage::remove(file(kNextBestRecord));
   }
   storage::remove(file(kNextBest));
   if (storage::exists(file(kBestRecord))) best_ = read_best(file(kBestRecord));
 }
 
-std::string RunFolder::best_folder(bool model_is_folder) const { return file(model_is_folder ? kNextBest : kBest); }
+// No name comes twice, since other hosts of NFS would follow it to where its folder has moved.
+std::string RunFolder::next_best_folder(std::int64_t step) const {
+  return file(fmt::format("{}/step-{}", kNextBest, step));
+}
 
 std::string RunFolder::trace_location() const { return file(kTrace); }
 

@@ -115,9 +115,8 @@ class RunFolder {
 
   const std::optional<BestScore>& best() const { return best_; }
 
-  /// Where a better model is written. A folder cannot be replaced in one go, so it waits beside the old one until
-  /// `record_best`, which comes after the model that it describes.
-  std::string best_folder(bool model_is_folder) const;
+  /// A better model is written there, and `record_best` then puts it in the old one's place.
+  std::string next_best_folder(std::int64_t step) const;
   void record_best(const BestScore& best);
 
   /// Where the timeline goes.

@@ -168,6 +168,16 @@ TEST_F(Resuming, ANewRunCanStartFromAnothersStateOrWeights) {
   expect_same_model("copy", checkpoint("whole", 6));
 }
 
+TEST_F(Resuming, TheWeightsThatARunStartedFromMayBeGone) {
+  const std::string train = "train --net norm.prototxt --val-every 0 ";
+  succeed(1, train + "--iters 3 --out first");
+  succeed(1, train + "--weights first --iters 8 --out whole");
+  succeed(1, train + "--weights first --iters 4 --out halves");
+  fs::remove_all(folder_ / "first");
+  succeed(1, train + "--weights first --iters 8 --out halves");
+  expect_same_model("halves", "whole");
+}
+
 TEST_F(Resuming, TheBestModelIsKeptAndPatienceEndsARun) {
   // The held-out labels are wrong, so their loss rises with every step.
   Samples wrong = banded_images(40);

@@ -122,13 +122,15 @@ TEST_F(Logistic, AKillWhileTheBestModelIsReplacedLeavesTheOldOrTheNew) {
   // The job was at its last checkpoint, so the next one trains nothing, and only mends the folder.
   const auto after_kill = [&](const std::string& run, const std::vector<std::string>& missing) {
     fs::copy(folder_ / "old", folder_ / run, fs::copy_options::recursive);
-    fs::copy(folder_ / "better/best", folder_ / run / "best/next", fs::copy_options::recursive);
+    fs::create_directories(folder_ / run / "best/next/step-20");
+    fs::copy(folder_ / "better/best/model", folder_ / run / "best/next/step-20/model");
+    fs::copy(folder_ / "better/best/best.json", folder_ / run / "best/next");
     fs::remove(folder_ / run / "summary.json");
     for (const std::string& name : missing) ASSERT_GT(fs::remove_all(folder_ / run / "best" / name), 0) << name;
     train(1, run, options + "10");
     EXPECT_FALSE(fs::exists(folder_ / run / "best/next"));
   };
-  after_kill("writing", {"next/best.json", "next/model/checkpoint.json"});
+  after_kill("writing", {"next/best.json", "next/step-20/model/checkpoint.json"});
   EXPECT_EQ(model_of("writing/best"), old);
   EXPECT_EQ(summary("writing")["best"], summary("old")["best"]);
   after_kill("swapping", {"model"});
@@ -139,6 +141,12 @@ TEST_F(Logistic, AKillWhileTheBestModelIsReplacedLeavesTheOldOrTheNew) {
 TEST_F(Logistic, TrainingStartsFromAnotherRunsWeights) {
   const Weights first = train(1, "first", "--iters 30");
   EXPECT_LT(gap(train(3, "second", "--weights first --optimizer ftrl --iters 0 --servers 1"), first), 1e-6);
+  EXPECT_EQ(train(2, "third", "--weights first --iters 0"), first);
+
+  const Weights whole = train(1, "whole", "--weights first --iters 20");
+  train(1, "halves", "--weights first --iters 10");
+  std::filesystem::remove_all(folder_ / "first");
+  EXPECT_EQ(train(1, "halves", "--weights first --iters 20"), whole);
 }
 
 TEST_F(Logistic, ScoresAndPredictionsOverAllRanksAreThoseOfTheSavedModel) {

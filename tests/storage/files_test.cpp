@@ -57,9 +57,11 @@ TEST_P(StoredFiles, BehaveAsLocalOnesDo) {
     EXPECT_EQ(contents_at(at("drafted/inner/part")), "part");
 
     storage::write_file(at("sub/next/inner/other"), "other");
-    storage::replace_folder(at("sub/next"), at("drafted"));
+    storage::replace(at("sub/next"), at("drafted"), "marker");
     EXPECT_THAT(storage::list(at("drafted/inner")), ElementsAre("other"));
     EXPECT_EQ(contents_at(at("drafted/inner/other")), "other");
+    storage::replace(at("sub/c.h5"), at("a.h5"), "marker");
+    EXPECT_EQ(contents_at(at("a.h5")), "sub/c.h5");
 
     const auto log = storage::open_log(at("log"));
     log->append("one\n");

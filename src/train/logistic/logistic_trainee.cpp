@@ -29,12 +29,8 @@ class LogisticLearner final : public Learner {
 
   void connect(SparseExchange& exchange) {
     exchange_ = &exchange;
-    if (site_.options.weights.empty()) return;
-    if (workers().index() == 0) {
-      read_weights(open_model(site_.options.weights.front()), [&](auto keys, auto weights) {
-        exchange.model().start(keys, {reinterpret_cast<const float*>(weights.data()), keys.size()});
-      });
-    }
+    if (site_.options.weights.empty() || site_.options.resumed) return;
+    if (workers().index() == 0) start_from(exchange.model(), open_model(site_.options.weights.front()));
     exchange.settle();
   }
 

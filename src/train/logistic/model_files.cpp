@@ -1,6 +1,7 @@
 #include "train/logistic/model_files.hpp"
 
 #include "base/fail.hpp"
+#include "ps/tables/calls.hpp"
 #include "ps/tables/saved_shards.hpp"
 #include "storage/storage.hpp"
 #include "sync/sparse_exchange.hpp"
@@ -41,6 +42,18 @@ std::string write_weights(const WholeShard& shard) {
   return {};
 }
 
+std::string read_first_weights(const WholeShard& shard) {
+  const auto* arguments = reinterpret_cast<const std::byte*>(shard.arguments.data());
+  const auto rule = detail::take<SparseRule>(arguments);
+  read_weights(Checkpoint(std::string(shard.arguments.substr(sizeof(rule)))), [&](auto keys, auto weights) {
+    std::vector<float> rows(keys.size() * rule.width());
+    for (std::size_t i = 0; i < keys.size(); ++i)
+      rule.start(&rows[i * rule.width()], reinterpret_cast<const float*>(weights.data())[i]);
+    keep_own_rows(shard, keys, std::as_bytes(std::span(rows)));
+  });
+  return {};
+}
+
 bool is_logistic(const Checkpoint& saved) {
   return saved.has(kSparseRowsName) || (saved.has(kSavedTableName) && saved.row_type(kSavedTableName) == RowType{});
 }
@@ -66,6 +79,11 @@ Checkpoint open_model(const std::string& location) {
   }
   const std::string final_model = storage::join(location, kModelFolder);
   return Checkpoint::open(is_checkpoint(final_model) ? final_model : location);
+}
+
+void start_from(const SparseWeights& model, const Checkpoint& weights) {
+  const std::string rule(reinterpret_cast<const char*>(&model.rule()), sizeof(SparseRule));
+  run_on_shards(model.rows().handle(), detail::Enrolled<read_first_weights>::kNumber, rule + weights.folder(), true);
 }
 
 void read_weights(const Checkpoint& model, const RowVisitor& visit) {

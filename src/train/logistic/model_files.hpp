@@ -19,6 +19,9 @@ bool holds_logistic_model(const std::string& location);
 /// Opens such a folder and verifies it. A run's is its final model, or else its newest intact checkpoint.
 Checkpoint open_model(const std::string& location);
 
+/// For one worker, before the first step. Each owner reads its own weights.
+void start_from(const SparseWeights& model, const Checkpoint& weights);
+
 /// Shows the keys and the weights of what `open_model` gave, some at a time.
 void read_weights(const Checkpoint& model, const RowVisitor& visit);
 
