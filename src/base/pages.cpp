@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -16,15 +18,15 @@ namespace {
 
 constexpr std::size_t kHugePage = std::size_t{2} << 20U;
 
-std::byte* mapped(void* start, std::size_t bytes) {
-  if (start != MAP_FAILED) return static_cast<std::byte*>(start);
+[[noreturn]] void fail_to_get(std::size_t bytes) {
   throw std::system_error(errno, std::generic_category(), fmt::format("cannot get {} MiB of memory", bytes >> 20U));
 }
 
 std::span<std::byte> map(std::size_t bytes) {
-  std::byte* start = mapped(mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), bytes);
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) fail_to_get(bytes);
   madvise(start, bytes, MADV_HUGEPAGE);  // only a hint: it saves TLB misses where the kernel allows it
-  return {start, bytes};
+  return {static_cast<std::byte*>(start), bytes};
 }
 
 // Huge pages survive a move only from one such place to another.
@@ -50,7 +52,10 @@ void Pages::grow(std::size_t bytes) {
   if (size() < kHugePage) {
     std::ranges::copy(bytes_, larger.bytes_.begin());
   } else {
-    mapped(mremap(bytes_.data(), size(), larger.size(), MREMAP_MAYMOVE | MREMAP_FIXED, larger.bytes_.data()), bytes);
+    // Not through the C library: the hook that older UCX puts there loses the last argument.
+    const auto moved =
+        syscall(SYS_mremap, bytes_.data(), size(), larger.size(), MREMAP_MAYMOVE | MREMAP_FIXED, larger.bytes_.data());
+    if (moved == -1) fail_to_get(bytes);
     bytes_ = {};
   }
   *this = std::move(larger);

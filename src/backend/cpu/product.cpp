@@ -96,6 +96,13 @@ namespace windlass::cpu {
 
 HWY_EXPORT(build);
 int widest_lanes() { return HWY_DYNAMIC_DISPATCH(build)().lanes; }
+
+int lanes_for(std::int64_t row_length) {
+  constexpr bool kHasAvx2 = (HWY_TARGETS & HWY_AVX2) != 0;
+  const int widest = widest_lanes();
+  return kHasAvx2 && widest == 16 && row_length < widest ? 8 : widest;
+}
+
 Multiplier multiplier(int lanes) { return WINDLASS_DISPATCH_FOR(lanes, build)(); }
 
 std::vector<Panel> Multiplier::panels(std::int64_t columns) const {

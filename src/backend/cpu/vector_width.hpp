@@ -8,11 +8,8 @@ namespace windlass::cpu {
 int widest_lanes();
 
 /// The floats in the vectors for rows of this length. A row must fill a vector, so for short ones AVX-512 gives way to
-/// AVX2.
-inline int lanes_for(std::int64_t row_length) {
-  const int widest = widest_lanes();
-  return widest == 16 && row_length < widest ? 8 : widest;
-}
+/// AVX2, unless the compiler's flags have left that out.
+int lanes_for(std::int64_t row_length);
 
 }  // namespace windlass::cpu
 

@@ -4,7 +4,6 @@
 #include <cstdint>
 
 #include "backend/cpu/conv/convolution.hpp"
-#include "backend/cpu/vector_width.hpp"
 
 namespace windlass::cpu {
 
