@@ -13,13 +13,14 @@ printf '%s\n' 'find_package(MPI REQUIRED COMPONENTS C)' 'target_link_libraries(w
 cat >src/main.cpp <<'END'
 #include <mpi.h>
 
-#include <cstdio>
+#include <iostream>
+#include <string>
 
 int main() {
   char text[MPI_MAX_LIBRARY_VERSION_STRING];
   int length = 0;
   MPI_Get_library_version(text, &length);
-  std::printf("%.5s\n", text);
+  std::cout << std::string(text, 5) << '\n';
 }
 END
 
@@ -28,6 +29,9 @@ says "Building against the MPI library of $scratch/site/bin/mpicc"
 says $'\nMPICH'
 PATH=$scratch/site/bin:$PATH succeeds unshare --net ./run windlass
 says_only MPICH
+succeeds ldd build/bin/windlass
+[[ $(grep -F "$scratch/site" <<<"$output") != *libstdc++* ]] || fail "the site's C++ library hides ours: $output"
+says libstdc++
 
 # Whoever supplies the working folder, as with a data set, must not get to supply a library.
 mkdir planted && echo 'not a library' >planted/libc.so.6
