@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -27,10 +27,26 @@ int fail(std::string_view message, int status) {
   return status;
 }
 
+/// For words that a command did not expect: its option that starts alike, or the dashes that `submit` needs.
+std::string hint_for(const CLI::App& command) {
+  const Words extras = command.remaining();
+  if (extras.empty()) return {};
+  if (command.get_name() == "submit" && !extras.front().starts_with('-')) return ": put -- before the job's command";
+  if (!extras.front().starts_with("--")) return {};
+  const std::string given = extras.front().substr(2, extras.front().find('=') - 2);
+  Words alike;
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& name : option->get_lnames()) {
+      if (!given.empty() && (name.starts_with(given) || given.starts_with(name))) alike.push_back("--" + name);
+    }
+  }
+  return alike.empty() ? "" : fmt::format(": try {}", fmt::join(alike, " or "));
+}
+
 /// Every rank of a job meets the same usage error, so they join the job in order to print it once.
 int fail_usage(const CLI::App& app, const CLI::ParseError& error) {
   const auto chosen = app.get_subcommands();
-  const std::string cause = !chosen.empty()           ? error.what()
+  const std::string cause = !chosen.empty()           ? error.what() + hint_for(*chosen.front())
                             : app.remaining().empty() ? "give a command"
                                                       : fmt::format("'{}' is not a command", app.remaining().front());
   const std::string message =

@@ -36,7 +36,7 @@ def export(model: nn.Module, example: Example, path: str | os.PathLike[str], dyn
     arguments, and outputs the keys of the dict that it returns, or else `output`, `output1`...
     `dynamic_shapes` is torch.export's; by default only the batch's size is free. The model is left as it is.
     """
-    model = copy.deepcopy(model).cpu()
+    model = copy.deepcopy(_unwrapped(model)).cpu()
     if not model.training:
         model.train()
     inputs = tuple(x.cpu() for x in (example if isinstance(example, tuple) else (example,)))
@@ -72,15 +72,27 @@ def load(model: nn.Module, path: str | os.PathLike[str]) -> None:
     proto = onnx.load(path)
     if not any(note.key == "windlass.trained" for note in proto.metadata_props):
         raise ValueError(f"{path} does not come from export(), so its weights need not be the model's")
+    model = _unwrapped(model)
     own = dict(model.named_parameters(remove_duplicate=False)) | dict(model.named_buffers(remove_duplicate=False))
     trained = next(note.value for note in proto.metadata_props if note.key == "windlass.trained").splitlines()
     saved = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in proto.graph.initializer}
-    misfits = [name for name in saved if (own[name].shape != saved[name].shape if name in own else name in trained)]
+    misfits = [
+        f"{name} is {tuple(values.shape)} there and {tuple(own[name].shape) if name in own else 'absent'} here"
+        for name, values in saved.items()
+        if (own[name].shape != values.shape if name in own else name in trained)
+    ]
     if misfits:
-        raise ValueError(f"{path} is of another model: these weights are not in this one: {', '.join(misfits)}")
+        raise ValueError(f"{path} is of another model: {'; '.join(misfits)}")
     with torch.no_grad():
         for name in saved.keys() & own.keys():
             own[name].copy_(torch.tensor(saved[name]))
+
+
+def _unwrapped(model: nn.Module) -> nn.Module:
+    """Without DDP, DataParallel and torch.compile, which would add to the name of every weight."""
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return _unwrapped(model.module)
+    return _unwrapped(model._orig_mod) if hasattr(model, "_orig_mod") else model
 
 
 def _prepare(model: nn.Module) -> dict[str, list[str]]:

@@ -19,6 +19,7 @@ TEST_F(Jobs, MistakesAreRefusedBeforeAnythingIsMade) {
   folder_.write("none.toml", "workers = 0\n");
   const std::vector<std::pair<Words, std::string>> mistakes{
       {{"--workers", "0"}, "--workers 0: expected a whole number from 1"},
+      {{"train"}, "put -- before the job's command"},
       {{"--servers", "-1"}, "--servers -1: expected"},
       {{"--cores", "1.5"}, "--cores 1.5: expected"},
       {{"--workers", "2", "--nodes", "3"}, "only 2 ranks"},

@@ -34,8 +34,12 @@ with h5py.File("pytorch.h5", "w") as file:
 try:
     windlass_torch.load(nn.Linear(2, 2), "runs/a/model.onnx")
     raise SystemExit("another model took the weights")
-except ValueError:
-    pass
+except ValueError as error:
+    assert "absent here" in str(error), error
+with torch.no_grad():
+    next(model.parameters()).zero_()
+windlass_torch.load(torch.compile(nn.DataParallel(model)), "runs/a/model.onnx")
+assert torch.equal(model(images), outputs)
 """
 
 

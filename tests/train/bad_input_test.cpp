@@ -23,6 +23,8 @@ TEST_F(BadInput, OptionsAreRefusedWithTheReason) {
   for (const auto& [arguments, cause] : std::vector<Case>{
            {"", "give a command"},
            {"trian", "'trian' is not a command"},
+           {train + "--batch-size 3", "not expected: --batch-size 3: try --batch "},
+           {train + "--epoch=3", "try --epochs "},
            {"train", "give --solver or --net"},
            {"test --net linear.prototxt", "a checkpoint or --weights"},
            {"inspect", "give a net or a data set"},
