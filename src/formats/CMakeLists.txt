@@ -19,7 +19,7 @@ windlass_library(formats
     onnx/indexing_operators.cpp
     onnx/layer_operators.cpp onnx/losses.cpp onnx/lowering.cpp onnx/onnx_model.cpp onnx/rebatch.cpp
     onnx/reducing_operators.cpp onnx/roles.cpp onnx/shape_operators.cpp onnx/window_operators.cpp onnx/writing.cpp
-    tensorboard.cpp
+    model.cpp tensorboard.cpp
   PUBLIC windlass_graph
   PRIVATE windlass_schemas windlass_storage windlass_data HDF5::HDF5 ONNX::onnx_proto Crc32c::crc32c)
 # Nothing here runs inside a step, so a quick build counts for more than quick code.

@@ -25,7 +25,7 @@ std::int64_t check_labels(const Dataset& data, const Batch& batch, Range rows, c
     const double label = labels[i];
     if (spec.ignored_label && label == static_cast<double>(*spec.ignored_label)) continue;
     if (!(label >= 0 && label < static_cast<double>(spec.classes) && label == std::floor(label))) {
-      refuse("{}: the label in '{}' is {}, but the net's {} classes are the whole numbers from 0 to {}",
+      refuse("{}: '{}' is {}, but the net's {} classes are the whole numbers from 0 to {}",
              data.locate(batch.samples()[i / per_sample]), field.name, labels[i], spec.classes, spec.classes - 1);
     }
     ++valid;

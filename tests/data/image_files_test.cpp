@@ -79,11 +79,12 @@ TEST_F(ImageFiles, ImagesWithoutClassesHaveNoLabels) {
 }
 
 TEST_F(ImageFiles, AListReadsTheSameHoweverItWasSaved) {
-  for (const auto* text : {"dog/é.jpeg 7\ncat/a 1.png 0\ncat/b,2.PNG -1\n",
-                           "\uFEFFdog/é.jpeg 7\r\n\r\n# cat/x.png 3\r\n  cat/a 1.png   0  \r\ncat/b,2.PNG -1",
-                           "dog/é.jpeg\t7\rcat/a 1.png\t0\rcat/b,2.PNG\t-1\r",
-                           "Export 2024,\nfile,label\ndog/é.jpeg,7.0\n,\n\"cat/a 1.png\",\"0\"\n\"cat/b,2.PNG\",-1,,\n",
-                           "dog/é.jpeg; +7\ncat/a 1.png;00\ncat/b,2.PNG;-1\n"}) {
+  for (const auto* text :
+       {"dog/é.jpeg 7\ncat/a 1.png 0\ncat/b,2.PNG -1\n",
+        "\uFEFFdog/é.jpeg 7\r\n\r\n# cat/x.png 3\r\n  cat/a 1.png   0  \r\ncat/b,2.PNG -1",
+        "dog/é.jpeg\t7\rcat/a 1.png\t0\rcat/b,2.PNG\t-1\r",
+        "Export 2024,\nfile,label\ndog/é.jpeg,7.0\n,\n\"cat/a 1.png\",\"0\"\n\"cat/b,2.PNG\",-1,,\n",
+        "cat,label\ndog/é.jpeg,7\ncat/a 1.png,0\ncat/b,2.PNG,-1", "dog/é.jpeg; +7\ncat/a 1.png;00\ncat/b,2.PNG;-1\n"}) {
     const auto data = open_images(in.write("set/list.txt", text));
     EXPECT_THAT(ids_of(*data), ElementsAre(names[3], names[0], names[1])) << text;
     EXPECT_THAT(marks(*data), ElementsAre(3, 0, 1));
@@ -96,6 +97,8 @@ TEST_F(ImageFiles, AListReadsTheSameHoweverItWasSaved) {
 TEST_F(ImageFiles, ABadLineIsNamed) {
   EXPECT_THAT(list_refusal("gone.png 1"),
               AllOf(HasSubstr("list.txt:1: \"gone.png\" is not in"), HasSubstr("--image-root")));
+  in.write("set/bare", "");
+  EXPECT_THAT(list_refusal("gone 0\nbare 1\ncat/a 1.png 0"), HasSubstr("list.txt:1: its file is not in"));
   const auto after_good = [&](const std::string& line) { return list_refusal("cat/a 1.png 0\r\n\r\n" + line); };
   EXPECT_THAT(after_good("cat/gone.png 1"), HasSubstr("list.txt:3: \"cat/gone.png\" is not in " + set));
   EXPECT_THAT(after_good("cat/a 1.png cat"), HasSubstr(":3: the label \"cat\" is not a whole number"));

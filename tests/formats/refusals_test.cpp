@@ -70,6 +70,52 @@ TEST_F(CaffeRefusals, WhatWouldDependOnHowWorkersDivideTheBatchIsRefused) {
   EXPECT_THAT(of_layer("Reshape", "reshape_param { shape { dim: 2 dim: -1 } }"), HasSubstr("a multiple of the batch"));
   EXPECT_THAT(of_layer("Reshape", "reshape_param { shape { dim: -1 dim: 384 } }"), HasSubstr("mixes samples"));
   EXPECT_THAT(of_layer("LSTM", "bottom: 'label' recurrent_param { num_output: 2 }"), HasSubstr("steps x samples"));
+  const std::string regrouped = layer("y", "Reshape", "x", "reshape_param { shape { dim: 4 dim: -1 } }");
+  EXPECT_THAT(of(layer("x", "Concat", "data", "bottom: 'data' concat_param { axis: 0 }") + regrouped),
+              HasSubstr("mixes samples"));
+  EXPECT_THAT(of(layer("x", "Tile", "data", "tile_param { axis: 0 tiles: 2 }") + regrouped),
+              HasSubstr("mixes samples"));
+  EXPECT_THAT(of("layer { name: 'p' type: 'Parameter' top: 'p' parameter_param { shape { dim: [1, 2] } } }" +
+                 layer("x", "EuclideanLoss", "p", "bottom: 'p'")),
+              HasSubstr("no sample reaches"));
+}
+
+TEST_F(CaffeRefusals, SequencesKeepTheirSamplesApartToo) {
+  const auto after_sequences = [&](const std::string& layers) {
+    return refusal([&] {
+      bind_phases(load("layer { name: 'in' type: 'CoSData' top: 'steps' top: 'flags' cos_data_param { batch_size: 4 "
+                       "top { name: 'steps' transpose: true } top { name: 'flags' } } }\n" +
+                       layers),
+                  {{"steps", {4, 4}}, {"flags", {4}}});
+    });
+  };
+  for (const char* type : {"Softmax", "Reduction", "Tile", "Slice"}) {
+    const std::string options = std::string(type) == "Reduction" ? "reduction_param { axis: 1 }" : "";
+    EXPECT_THAT(after_sequences(layer("x", type, "steps", options)), HasSubstr("along the batch axis")) << type;
+  }
+  EXPECT_THAT(after_sequences(layer("x", "Flatten", "steps")), HasSubstr("mixes samples"));
+  EXPECT_THAT(after_sequences(layer("x", "LSTM", "steps", "bottom: 'flags' recurrent_param { num_output: 2 }")),
+              HasSubstr("steps x samples"));
+  EXPECT_THAT(after_sequences(layer("x", "Reshape", "flags", "reshape_param { shape { dim: 2 dim: -1 } }")),
+              HasSubstr("a multiple of the batch"));
+  // As many classes as samples do not make rows of steps look like steps x samples.
+  EXPECT_EQ(after_sequences(layer("x", "Reshape", "steps", "reshape_param { shape { dim: -1 dim: 4 } }") +
+                            layer("y", "Softmax", "x")),
+            "nothing was refused");
+}
+
+TEST_F(CaffeRefusals, ImageStepsThatWouldBeIgnoredAreRefused) {
+  const auto of_source = [&](const std::string& rest) {
+    return refusal([&] { load("layer { name: 'in' top: 'a' top: 'b' " + rest + " }"); });
+  };
+  const std::string list =
+      "type: 'ImageData' image_data_param { batch_size: 1 is_color: true new_height: 6 new_width: 6 } ";
+  EXPECT_THAT(of_source(list + "transform_param { resize_shorter: 4 }"),
+              HasSubstr("either new_height or resize_shorter"));
+  EXPECT_THAT(of_source(list + "transform_param { force_gray: true }"), HasSubstr("is_color contradicts"));
+  EXPECT_THAT(of_source("type: 'CoSData' cos_data_param { batch_size: 1 top { name: 'a' } "
+                        "top { name: 'b' type: RAW_IMAGE transform_param { resize_shorter: 4 } } }"),
+              HasSubstr("an image that is the first top"));
 }
 
 TEST_F(CaffeRefusals, ShapesThatDoNotFitAreRefused) {

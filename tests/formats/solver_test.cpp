@@ -45,7 +45,7 @@ TEST_F(CaffeSolver, FindsItsNetsAndWeightsBesideIt) {
   const std::string test = folder_.write("b.prototxt", "");
   const std::string weights = folder_.write("w.caffemodel", "");
   const Solver solver = read(
-      "train_net: 'a.prototxt' test_net: 'b.prototxt' weights: 'w.caffemodel, x' weights: 'y' "
+      "train_net: 'a.prototxt' test_net: 'b.prototxt' weights: 'w.caffemodel , x ,' weights: 'y' "
       "train_state { level: 2 } test_state { stage: 's' stage: 't' }");
   EXPECT_EQ(solver.model.train.path, train);
   EXPECT_EQ(solver.model.train.level, 2);

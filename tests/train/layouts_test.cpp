@@ -49,6 +49,22 @@ INSTANTIATE_TEST_SUITE_P(
                        kEveryDevice),
     [](const auto& test) { return std::get<0>(test.param).name + "_" + std::get<1>(test.param); });
 
+// The parameters start at 0, so the three penalties are 2, 2 and 1, and each gradient is 2.5.
+TEST_F(Program, APenaltyOnParametersCountsOnceAStep) {
+  folder_.write("penalty.prototxt", R"(
+layer { name: "in" type: "Data" top: "data" data_param { source: "train.h5" batch_size: 4 } }
+layer { name: "p" type: "Parameter" top: "p" parameter_param { shape { dim: 1 dim: 2 } } }
+layer { name: "e" type: "Exp" bottom: "p" top: "e" loss_weight: 1 }
+layer { name: "sum" type: "Reduction" bottom: "e" top: "sum" loss_weight: 1 }
+layer { name: "mean" type: "Reduction" bottom: "e" top: "mean" loss_weight: 1 reduction_param { operation: MEAN } })");
+  folder_.write("solver.prototxt", R"(net: "penalty.prototxt" base_lr: 0.1 lr_policy: "fixed" max_iter: 2 display: 1)");
+  for (const auto& [name, ranks, options] :
+       {Division{"alone", 1, ""}, Division{"divided", 2, "--global-batch 7 --micro-batch 3"}}) {
+    succeed(ranks, "train --solver solver.prototxt --no-val --out " + name + " " + options);
+    EXPECT_THAT(losses(name), Pointwise(DoubleNear(1e-4), {5.0, 5 * std::exp(-0.25)})) << name;
+  }
+}
+
 TEST_F(Program, SixtyFourRanksMatchOne) {
   const std::string ten_steps = "train --net conv.prototxt --iters 10 --lr 0.05 --global-batch 90 ";
   succeed(1, "train --net conv.prototxt --iters 0 --out start");

@@ -136,7 +136,7 @@ TEST_F(Modes, AnErrorOnOneRankNamesItsRoleAndHost) {
   const std::string host = summary("run")["ranks"][0]["host"];
   for (const char* mode : {"--sync bsp", "--sync asp"}) {
     expect_failure(windlass(3, train + "--data bad.h5 --sharding contiguous --batch 48 " + mode), 2,
-                   "rank 2 (worker 1 on " + host + "): bad.h5: row 95: the label in 'label' is 7");
+                   "rank 2 (worker 1 on " + host + "): bad.h5: row 95: 'label' is 7");
   }
   expect_failure(run(then_one_rank(on_ranks(1, command(train + "--sync allreduce")), train)), 2,
                  "rank 0 (server 0 on " + host + "): --sync allreduce uses no servers");

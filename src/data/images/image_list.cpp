@@ -160,11 +160,22 @@ void visit_image_list(const std::string& list, const std::string& root, bool may
   const std::string text = storage::read_file(list, kMaxListBytes);
   Bases bases(list, root);
   std::optional<bool> labelled;
+  std::optional<std::int64_t> title_with_number;
   for (ListLines lines(text); lines.next();) {
     const Line line = split(lines.line());
     if (line.name.empty() && line.label.empty()) continue;
+    const auto label = whole_number(line.label);
+    const bool may_be_title = !labelled && !mentions_image(lines.line());  // or the columns' names
+    if (may_be_title && !label && !line.label.empty()) continue;
     const bool exists = bases.settle(line.name);
-    if (!labelled && !exists && !mentions_image(lines.line())) continue;  // a title, or the columns' names
+    if (may_be_title && !exists) {
+      if (label && !title_with_number) title_with_number = lines.number();
+      continue;
+    }
+    // Where names have no extension, such a line is a sample like the others.
+    if (may_be_title && title_with_number) {
+      refuse("{}:{}: its file is not in {}", list, *title_with_number, bases.describe());
+    }
     const auto fail = [&](std::string_view cause) { refuse("{}:{}: {}", list, lines.number(), cause); };
     if (!has_image_extension(line.name) && !exists) {
       fail(fmt::format("expected an image's name and a label, not {:?}", lines.line().substr(0, kQuotedBytes)));
@@ -172,7 +183,6 @@ void visit_image_list(const std::string& list, const std::string& root, bool may
     if (!exists && !(may_lack_files && could_be_path(line.name))) {
       fail(fmt::format("{:?} is not in {}", line.name.substr(0, kQuotedBytes), bases.describe()));
     }
-    const auto label = whole_number(line.label);
     if (!label && !line.label.empty()) {
       fail(fmt::format("the label {:?} is not a whole number below 2^24", line.label.substr(0, kQuotedBytes)));
     }

@@ -1,10 +1,9 @@
+#include "formats/caffe/caffe_model.hpp"
+
 #include "formats/caffe/caffemodel.hpp"
 #include "formats/caffe/lowering.hpp"
-#include "formats/model.hpp"
-#include "formats/onnx/onnx_model.hpp"
 
-namespace windlass {
-namespace caffe {
+namespace windlass::caffe {
 namespace {
 
 /// A phase with no data layer reads, from data that the user names, what the other phase reads.
@@ -112,16 +111,9 @@ class CaffeModel final : public Model {
 };
 
 }  // namespace
-}  // namespace caffe
 
 std::unique_ptr<Model> load_model(const ModelSpec& spec, std::uint64_t seed) {
-  if (onnx::is_onnx(spec.train.path)) return onnx::load_model(spec.train.path, spec.objective, seed);
-  if (spec.train.path.ends_with(".pt") || spec.train.path.ends_with(".pth"))
-    refuse("{}: is one of PyTorch's own files; make an ONNX model with windlass_torch.export", spec.train.path);
-  if (!spec.objective.losses.empty() || !spec.objective.metrics.empty()) {
-    refuse("{}: a Caffe net has losses of its own; --loss and --metric are for ONNX models", spec.train.path);
-  }
-  return std::make_unique<caffe::CaffeModel>(spec, seed);
+  return std::make_unique<CaffeModel>(spec, seed);
 }
 
-}  // namespace windlass
+}  // namespace windlass::caffe

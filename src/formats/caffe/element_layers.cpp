@@ -65,7 +65,7 @@ Tops threshold(Layer& layer) {
 Tops dropout(Layer& layer) {
   if (layer.phase == Phase::test) return layer.bottoms;
   const float ratio = layer.block.child("dropout_param").real("dropout_ratio");
-  const auto arranged = [&](TensorId x) { return layer.time_major ? layer.swap_leading_axes(x) : x; };
+  const auto arranged = [&](TensorId x) { return layer.time_major() ? layer.swap_leading_axes(x) : x; };
   return {
       arranged(layer.apply(op::Dropout{ratio, layer.key}, {arranged(layer.bottoms[0]), layer.assembly.net.positions}))};
 }
@@ -84,7 +84,7 @@ Tops eltwise(Layer& layer) {
     options.refuse_at("coeff", "coeff is for SUM alone, and given once for each bottom");
   }
   for (std::size_t i = 0; i < coefficients.size(); ++i) {
-    if (coefficients[i] != 1) terms[i] = layer.apply(op::Unary{op::UnaryFunction::scale, coefficients[i]}, {terms[i]});
+    terms[i] = layer.affine(terms[i], coefficients[i]);
   }
   op::Binary combine{op::BinaryFunction::add};
   if (operation == "PROD") combine.function = op::BinaryFunction::multiply;

@@ -120,8 +120,14 @@ int Layer::axis(const Block& options, std::string_view field) const {
 
 int Layer::sample_axis(const Block& options, std::string_view field) const {
   const int found = axis(options, field);
-  if (found == 0) options.refuse_at(field, "this layer cannot work along the batch axis, which workers divide");
+  if (found == 0 || (found == 1 && time_major()))
+    options.refuse_at(field, "this layer cannot work along the batch axis, which workers divide");
   return found;
+}
+
+TensorId Layer::once_per_own_batch(TensorId sum) const {
+  if (samples != Samples::absent) return sum;
+  return affine(sum, static_cast<float>(assembly.batch()) / static_cast<float>(assembly.own_batch));
 }
 
 TensorId Layer::parameter(const Shape& blob_shape, const Filler& filler, Parameter::Kind kind) {

@@ -25,9 +25,17 @@ struct Assembly {
   RandomKey key;
   BlobRegistry& registry;
   SharedParams shared_params;
-  bool time_major = false;  // some data has its samples along axis 1
 
   std::int64_t batch() const { return net.graph[net.positions].count(); }
+};
+
+/// Where a blob has its samples. Workers divide them, so no layer may mix them.
+enum class Samples : std::uint8_t {
+  absent,      // it comes from parameters alone
+  leading,     // along axis 0, one after another
+  stacked,     // the same several times over, from a Concat or Tile on that axis
+  by_step,     // steps x samples
+  flat_steps,  // those two axes as one
 };
 
 /// One layer while it is lowered to the graph's ops.
@@ -39,11 +47,13 @@ struct Layer {
   RandomKey key;
   std::vector<TensorId> bottoms;
   std::vector<LayerBlobs::Blob> blobs;  // those that `parameter` has handed out
-  bool time_major = false;              // the first bottom is steps x samples
-  std::optional<Metric> metric;         // set by a layer whose first top is a loss or a score
+  std::vector<Samples> bottom_samples;
+  Samples samples = Samples::absent;  // of the first bottom that has any; a layer that moves them sets its tops'
+  std::optional<Metric> metric;       // set by a layer whose first top is a loss or a score
 
   Graph& graph() const { return assembly.net.graph; }
   Shape shape(TensorId x) const { return graph()[x].shape; }
+  bool time_major() const { return samples == Samples::by_step; }
   TensorId apply(Op op, std::vector<TensorId> inputs) const;
 
   /// Adds no node if x has that shape already.
@@ -80,6 +90,9 @@ struct Layer {
 
   /// The same, refusing the batch axis: the result would depend on how workers divide the batch.
   int sample_axis(const Block& options, std::string_view field = "axis") const;
+
+  /// A sum that counts once for each of the file's batches, whatever batch is being built.
+  TensorId once_per_own_batch(TensorId sum) const;
 
   /// The layer's next blob.
   TensorId parameter(const Shape& blob_shape, const Filler& filler, Parameter::Kind kind = Parameter::Kind::trained);

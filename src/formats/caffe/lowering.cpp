@@ -56,11 +56,8 @@ class Assembler {
         shape.insert(shape.begin() + 1, 1);  // grey images, stored with no channel axis
       }
       x = preprocess(layer, layer.reshape(x, shape), top.transform);
-      if (top.time_major) {
-        x = layer.swap_leading_axes(x);
-        from_sequences_.insert(top.name);
-        assembly_.time_major = true;
-      }
+      if (top.time_major) x = layer.swap_leading_axes(x);
+      samples_[top.name] = top.time_major ? Samples::by_step : Samples::leading;
       publish(top.name, x, false);
       summary.outputs.push_back({top.name, layer.shape(x)});
     }
@@ -119,7 +116,7 @@ class Assembler {
   }
 
   bool is_time_major(const std::string& top) const {
-    if (!from_sequences_.contains(top) || tops_.at(top) == kAbsent) return false;
+    if (samples_.at(top) != Samples::by_step || tops_.at(top) == kAbsent) return false;
     const Shape& shape = assembly_.net.graph[tops_.at(top)].shape;
     return shape.size() >= 2 && shape[1] == assembly_.batch();
   }
@@ -147,7 +144,10 @@ class Assembler {
         block.refuse_at("bottom", "{} is a mean over all workers' samples, so no layer can read it", bottom);
       }
       read_tops_.insert(bottom);
-      if (layer.bottoms.empty()) layer.time_major = is_time_major(bottom);
+      const Samples samples = samples_.at(bottom);
+      layer.bottom_samples.push_back(samples == Samples::by_step && !is_time_major(bottom) ? Samples::flat_steps
+                                                                                           : samples);
+      if (layer.samples == Samples::absent) layer.samples = layer.bottom_samples.back();
       const bool stops = found->second != kAbsent && !propagates.empty() && !propagates[layer.bottoms.size()];
       layer.bottoms.push_back(stops ? layer.stop_gradient(found->second) : found->second);
     }
@@ -165,15 +165,18 @@ class Assembler {
       if (block.has("loss_weight")) weight = block.get<float>("loss_weight", static_cast<int>(i));
       const bool is_metric = i == 0 && layer.metric.has_value();
       if (is_metric) {
-        add_metric(*layer.metric, names[i], tops[i], weight);
+        if (layer.samples == Samples::absent && block.text("type") != "Reduction") {
+          refuse("no sample reaches this layer; for a penalty on parameters, give a top a loss_weight");
+        }
+        add_metric(*layer.metric, names[i], layer.once_per_own_batch(tops[i]), weight);
       } else if (weight.value_or(0) != 0) {
         // Caffe adds up the top's elements over one of the file's batches, and divides by nothing.
         add_metric({.count_per_sample = 1.0 / static_cast<double>(assembly_.own_batch)}, names[i],
-                   sum_all(layer.graph(), tops[i], layer.name), weight);
+                   layer.once_per_own_batch(sum_all(layer.graph(), tops[i], layer.name)), weight);
       }
       if (block.has("top"))
         publish(names[i], is_metric ? kAbsent : tops[i], i < bottoms.size() && bottoms[i] == names[i]);
-      if (!bottoms.empty() && from_sequences_.contains(bottoms[0])) from_sequences_.insert(names[i]);
+      if (block.has("top")) samples_[names[i]] = layer.samples;
       outputs.push_back({names[i], layer.shape(tops[i])});
     }
     return outputs;
@@ -221,7 +224,7 @@ class Assembler {
   std::map<std::string, TensorId> tops_;  // kAbsent for a metric
   std::vector<std::string> top_names_;
   std::set<std::string> read_tops_;
-  std::set<std::string> from_sequences_;  // the tops whose first bottoms lead back to time-major data
+  std::map<std::string, Samples> samples_;
   std::map<std::string, int> metric_names_;
   std::set<std::string> weighted_layers_;
   std::set<std::string> used_parameters_;

@@ -19,8 +19,10 @@ class Recurrence {
       : layer_(layer), options_(layer.block.child("recurrent_param")), width_(options_.at_least(1, "num_output")) {
     if (options_.flag("expose_hidden")) options_.refuse_at("expose_hidden", "expose_hidden is not supported");
     const Shape x = layer.shape(layer.bottoms[0]);
-    if (!layer.time_major) {
-      refuse("the input {} must be steps x samples, as a CoSData top with `transpose: true` is", to_string(x));
+    for (const int bottom : {0, 1}) {
+      if (layer.bottom_samples[bottom] == Samples::by_step) continue;
+      refuse("the input {} must be steps x samples, as a CoSData top with `transpose: true` is",
+             to_string(layer.shape(layer.bottoms[bottom])));
     }
     steps_ = x[0];
     if (steps_ > kMaxSteps) refuse("{} steps are past the limit of {}", steps_, kMaxSteps);

@@ -104,7 +104,7 @@ Tops mean_variance(Layer& layer) {
 /// Over the batch too, the result is a metric.
 Tops reduction(Layer& layer) {
   const Block options = layer.block.child("reduction_param");
-  const int axis = layer.axis(options);
+  const int axis = layer.axis(options) == 0 ? 0 : layer.sample_axis(options);
   const auto operation = options.text("operation");
   TensorId x = layer.bottoms[0];
   Shape shape = layer.shape(x);
@@ -113,8 +113,9 @@ Tops reduction(Layer& layer) {
     x = layer.unary(operation == "ASUM" ? UnaryFunction::abs : UnaryFunction::square, x);
   double factor = options.real("coeff");
   if (axis == 0) {
+    const auto batch = layer.samples == Samples::absent ? layer.assembly.own_batch : layer.assembly.batch();
     layer.metric = {.kind = layer.block.has("loss_weight") ? Metric::Kind::loss : Metric::Kind::other,
-                    .count_per_sample = operation == "MEAN" ? terms / static_cast<double>(layer.assembly.batch())
+                    .count_per_sample = operation == "MEAN" ? terms / static_cast<double>(batch)
                                                             : 1 / static_cast<double>(layer.assembly.own_batch)};
   } else if (operation == "MEAN") {
     factor /= terms;

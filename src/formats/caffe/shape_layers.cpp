@@ -16,15 +16,53 @@ const char* axis_field(const Block& options, const char* legacy) {
   return options.has(legacy) ? legacy : "axis";
 }
 
+/// The axis of a layer that puts whole blobs one after another.
+int joining_axis(Layer& layer, const Block& options, const char* field) {
+  const int axis = layer.axis(options, field);
+  if (axis == 0 && layer.samples == Samples::leading) layer.samples = Samples::stacked;
+  return axis == 0 ? 0 : layer.sample_axis(options, field);
+}
+
+/// Where the samples are after a change of shape, unless that mixes them.
+std::optional<Samples> samples_after(Samples before, const Shape& x, const Shape& y, std::int64_t batch) {
+  const std::int64_t rows = y.empty() ? 1 : y[0];
+  const bool samples_second = y.size() > 1 && y[1] == batch;
+  const auto only_if = [](bool kept, Samples after) { return kept ? std::optional(after) : std::nullopt; };
+  switch (before) {
+    case Samples::absent:
+      break;
+    case Samples::leading:
+      return only_if(!y.empty() && rows % batch == 0, before);
+    case Samples::by_step:
+      return samples_second && rows == x[0] ? before : only_if(rows % (x[0] * batch) == 0, Samples::flat_steps);
+    case Samples::flat_steps:
+      if (samples_second && rows * batch == x[0]) return Samples::by_step;
+      [[fallthrough]];
+    case Samples::stacked:
+      return only_if(rows % x[0] == 0, before);
+  }
+  return before;
+}
+
+Tops reshape_to(Layer& layer, const Block& options, const Shape& y) {
+  const Shape x = layer.shape(layer.bottoms[0]);
+  const TensorId top = layer.reshape(layer.bottoms[0], y);
+  const auto samples = samples_after(layer.samples, x, y, layer.assembly.batch());
+  if (!samples)
+    options.refuse_at({}, "reshaping {} to {} mixes samples, which workers divide", to_string(x), to_string(y));
+  layer.samples = *samples;
+  return {top};
+}
+
 Tops concat(Layer& layer) {
   const Block options = layer.block.child("concat_param");
-  return {layer.apply(op::Concat{layer.axis(options, axis_field(options, "concat_dim"))}, layer.bottoms)};
+  return {layer.apply(op::Concat{joining_axis(layer, options, axis_field(options, "concat_dim"))}, layer.bottoms)};
 }
 
 Tops slice(Layer& layer) {
   const Block options = layer.block.child("slice_param");
   const char* field = axis_field(options, "slice_dim");
-  const int axis = layer.time_major ? layer.axis(options, field) : layer.sample_axis(options, field);
+  const int axis = layer.time_major() && layer.axis(options, field) == 0 ? 0 : layer.sample_axis(options, field);
   const auto extent = layer.shape(layer.bottoms[0])[axis];
   const int parts = layer.block.count("top");
   Shape ends = options.all<std::int64_t>("slice_point");
@@ -64,7 +102,7 @@ Tops flatten(Layer& layer) {
   Shape shape = layer.shape(layer.bottoms[0]);
   shape[first] = element_count(std::span(shape).subspan(first, last - first + 1));
   shape.erase(shape.begin() + first + 1, shape.begin() + last + 1);
-  return {layer.reshape(layer.bottoms[0], shape)};
+  return reshape_to(layer, options, shape);
 }
 
 /// A first extent that the file wrote for its own batch size, at the size that is being built.
@@ -83,7 +121,7 @@ Tops reshape(Layer& layer) {
   const auto end = options.at_least(-1, "num_axes") < 0 ? rank : first + options.integer("num_axes");
   if (first < 0 || first > end || end > rank) options.refuse_at("axis", "the input {} has no such axes", to_string(x));
 
-  const bool moves_batch = first == 0 && !layer.assembly.time_major;
+  const bool moves_batch = first == 0 && (layer.samples == Samples::leading || layer.samples == Samples::stacked);
   Shape y(x.begin(), x.begin() + first);
   for (const auto extent : options.child("shape").all<std::int64_t>("dim")) {
     if (extent == 0 && y.size() >= x.size())
@@ -98,16 +136,12 @@ Tops reshape(Layer& layer) {
     if (std::ranges::min(y) < 0) options.refuse_at("shape", "only one extent can be -1, and none less");
     *inferred = std::max<std::int64_t>(element_count(x) / element_count(y), 1);
   }
-  const TensorId top = layer.reshape(layer.bottoms[0], y);
-  if (moves_batch && (y.empty() || y[0] % layer.assembly.batch() != 0)) {
-    options.refuse_at("shape", "reshaping {} to {} mixes samples, which workers divide", to_string(x), to_string(y));
-  }
-  return {top};
+  return reshape_to(layer, options, y);
 }
 
 Tops tile(Layer& layer) {
   const Block options = layer.block.child("tile_param");
-  const int axis = layer.axis(options);
+  const int axis = joining_axis(layer, options, "axis");
   const auto tiles = options.at_least(1, "tiles");
   Shape shape = layer.shape(layer.bottoms[0]);
   const auto [outer, extent, inner] = around_axis(shape, axis);
@@ -131,6 +165,7 @@ Tops constants(Layer& layer) {
   if (fillers.size() > 1 && std::ssize(fillers) != layer.block.count("top")) {
     options.refuse_at("data_filler", "give data_filler once, or once for each top");
   }
+  layer.samples = Samples::leading;
   Tops tops;
   for (Shape shape : dummy_shapes(layer.block)) {
     const Filler filler = fillers.empty() ? Filler{} : read_filler(fillers[tops.size() % fillers.size()], shape);

@@ -141,7 +141,8 @@ std::vector<std::string> read_weights(const Block& solver) {
   for (const auto& list : solver.all<std::string>("weights")) {
     std::istringstream names(list);
     for (std::string name; std::getline(names >> std::ws, name, ',');) {
-      paths.push_back(caffe::locate(name, solver.file()));
+      name.erase(name.find_last_not_of(" \t") + 1);
+      if (!name.empty()) paths.push_back(caffe::locate(name, solver.file()));
     }
   }
   return paths;

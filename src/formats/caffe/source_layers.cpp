@@ -67,11 +67,15 @@ void read_records(const Block& layer, const Block& options, Source& source) {
 void read_image_list(const Block& layer, const Block& options, Source& source) {
   read_images_and_labels(layer, options, source);
   ImageSteps& images = source.data.images;
-  images.channels = options.flag("is_color") ? 3 : 1;
+  if (images.channels == 0) images.channels = options.flag("is_color") ? 3 : 1;
+  if (options.has("is_color") && options.flag("is_color") != (images.channels == 3))
+    options.refuse_at("is_color", "is_color contradicts force_color or force_gray");
   images.height = options.integer("new_height");
   images.width = options.integer("new_width");
   if ((images.height == 0) != (images.width == 0))
     options.refuse_at({}, "give both new_height and new_width, or neither");
+  if (images.height > 0 && images.shorter_side > 0)
+    options.refuse_at("new_height", "give either new_height or resize_shorter");
   source.data.image_list = true;
   source.data.image_root = locate(options.text("root_folder"), layer.file());
 }
@@ -116,7 +120,14 @@ void read_columns(const Block& layer, const Block& options, Source& source) {
     const bool is_image = column.text("type").find("IMAGE") != std::string::npos;
     source.data.fields.push_back(column.text("name"));
     source.tops[i] = {source.tops[i].name, is_image, column.given<Block>("transform_param"), column.flag("transpose")};
-    if (i == 0 && is_image) source.data.images = image_steps(column.child("transform_param"), source.phase);
+    const Block transform = column.child("transform_param");
+    if (i == 0 && is_image) {
+      source.data.images = image_steps(transform, source.phase);
+      continue;
+    }
+    for (const char* field : {"force_color", "force_gray", "resize_shorter", "crop_padding", "min_crop_area"}) {
+      if (transform.has(field)) transform.refuse_at(field, "{} is only for an image that is the first top", field);
+    }
   }
 }
 

@@ -33,6 +33,7 @@ std::string current_type(const std::string& old) {
 
 void upgrade_layer(const prototxt::V1Layer& old, prototxt::Layer& layer) {
   expect(layer.ParseFromString(old.SerializeAsString()), "the fields that both syntaxes have share their numbers");
+  layer.DiscardUnknownFields();
   if (old.has_type()) layer.set_type(current_type(std::string(prototxt::V1Layer::Type_Name(old.type()))));
   const int blobs =
       std::max({old.param_size(), old.blob_share_mode_size(), old.blobs_lr_size(), old.weight_decay_size()});

@@ -136,9 +136,9 @@ Tops batch_norm(Layer& layer) {
   const TensorId count = layer.parameter({1}, {}, kind);
 
   if (uses_stored) {
-    const TensorId factor = layer.apply(op::Unary{op::UnaryFunction::reciprocal_or_zero}, {count});
-    const TensorId mean = layer.apply(op::Binary{op::BinaryFunction::multiply}, {means, factor});
-    const TensorId variance = layer.apply(op::Binary{op::BinaryFunction::multiply}, {variances, factor});
+    const TensorId factor = layer.unary(op::UnaryFunction::reciprocal_or_zero, count);
+    const TensorId mean = layer.multiply(means, factor);
+    const TensorId variance = layer.multiply(variances, factor);
     return {normalize_by(graph, x, mean, variance, epsilon, layer.name)};
   }
   const auto outputs = graph.apply_all(op::BatchNorm{epsilon}, {x}, layer.name);
