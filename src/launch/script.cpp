@@ -113,12 +113,17 @@ srun --mpi=none {} \
 }
 
 /// A word that names a staged file, or something in a staged folder, gets the copy instead.
-std::string command_word(const std::string& word, const Request& request) {
+/// Results never do, since the copies are removed.
+std::string command_word(const Request& request, std::size_t index) {
+  const std::string& word = request.command[index];
   const auto start = word.starts_with("--") ? word.find('=') + 1 : 0;
+  const bool is_out = word.starts_with("--out=") || (index > 0 && request.command[index - 1] == "--out");
+  const bool is_subcommand = index == 1 && fs::path(request.command[0]) == fs::read_symlink("/proc/self/exe");
+  if (is_out || is_subcommand) return shell_word(word);
   const auto named = fs::path(word.substr(start)).lexically_normal();
   for (const auto& path : request.staged) {
     const auto inside = named.lexically_relative(fs::path(path).lexically_normal());
-    if (inside.empty() || *inside.begin() == "..") continue;
+    if (inside.empty() || *inside.begin() == ".." || storage::glob(named.native()).empty()) continue;
     const fs::path name = storage::file_name(path);
     return (start == 0 ? "" : shell_word(word.substr(0, start))) + in_stage(inside == "." ? name : name / inside);
   }
@@ -155,7 +160,7 @@ std::string job_script(const Request& request, const Site& site) {
   const JobShape& shape = request.shape;
   std::vector<std::string> command;
   command.reserve(request.command.size());
-  for (const auto& word : request.command) command.push_back(command_word(word, request));
+  for (std::size_t i = 0; i < request.command.size(); ++i) command.push_back(command_word(request, i));
   const auto out = shape.out.empty() ? "" : " --out " + shell_word(shape.out);
   return fmt::format(
       R"(#!/bin/bash

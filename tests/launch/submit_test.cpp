@@ -122,6 +122,16 @@ TEST_F(Jobs, OnlyRestartsWithoutProgressCount) {
   EXPECT_EQ(status()["restarts"], 8);
 }
 
+TEST_F(Jobs, ResultsNeverGoToTheStagedCopies) {
+  folder_.write("train/a.h5", "");
+  folder_.write("train/run/cluster.json", "");
+  EXPECT_THAT(
+      expect_success("submit --local --dry-run --stage train -- train --net conv.prototxt --data train/a.h5 --weights "
+                     "train/later --out train/run"),
+      HasSubstr(
+          " train --net conv.prototxt --data \"$WINDLASS_STAGE\"/train/a.h5 --weights train/later --out train/run"));
+}
+
 TEST_F(Jobs, BadInputIsNotRetriedAndAnUnfinishedRunIsNotDone) {
   EXPECT_EQ(attempt("submit --local --workers 2 -- train --net absent.prototxt").status, 2);
   EXPECT_THAT(expect_success("status"),
