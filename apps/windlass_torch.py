@@ -41,7 +41,7 @@ def export(model: nn.Module, example: Example, path: str | os.PathLike[str], dyn
         model.train()
     inputs = tuple(x.cpu() for x in (example if isinstance(example, tuple) else (example,)))
     inputs = tuple(torch.cat([x, x]) if len(x) == 1 else x for x in inputs)  # a size of 1 would be baked in
-    notes = _prepare(model)
+    notes, running_means = _prepare(model)
     outputs = _try_out(model, inputs)
     notes["trained"] = _trained(model, list(outputs.values()))
     model.forward = _rewritten(model.forward)
@@ -62,6 +62,8 @@ def export(model: nn.Module, example: Example, path: str | os.PathLike[str], dyn
     proto = program.model_proto
     proto.graph.name = type(model).__name__
     notes["detached"] = [node.output[0] for node in proto.graph.node if _is_detach(node)]
+    means = {node.input[3] for node in proto.graph.node if node.op_type == "BatchNormalization"}
+    notes["stored_statistics"] = sorted(means - running_means)
     _tidy(proto.graph)
     onnx.helper.set_model_props(proto, {f"windlass.{key}": "\n".join(names) for key, names in notes.items()})
     onnx.save(proto, path)
@@ -95,16 +97,20 @@ def _unwrapped(model: nn.Module) -> nn.Module:
     return _unwrapped(model._orig_mod) if hasattr(model, "_orig_mod") else model
 
 
-def _prepare(model: nn.Module) -> dict[str, list[str]]:
-    """Puts each module in the form in which the exporter keeps it, and notes what that form hides."""
-    notes: dict[str, list[str]] = {"stored_statistics": [], "padding_rows": []}
+def _prepare(model: nn.Module) -> tuple[dict[str, list[str]], set[str]]:
+    """Puts each module in the form in which the exporter keeps it.
+
+    Returns what that form hides: some notes, and the means of the BatchNorms that train.
+    """
+    notes: dict[str, list[str]] = {"padding_rows": []}
+    running_means = set()
     for name, module in model.named_modules(remove_duplicate=False):
         prefix = f"{name}." if name else ""
         if isinstance(module, BatchNorm):
             if module.momentum is None or not module.track_running_stats:
                 raise ValueError(f"{name}: BatchNorm needs a momentum and running statistics")
-            if not module.training:
-                notes["stored_statistics"].append(f"{prefix}running_mean")
+            if module.training:
+                running_means.add(f"{prefix}running_mean")
         elif getattr(module, "max_norm", None):
             raise ValueError(f"{name}: only BatchNorm may change its own state in forward")
         elif isinstance(module, nn.Embedding) and module.padding_idx is not None:
@@ -112,7 +118,7 @@ def _prepare(model: nn.Module) -> dict[str, list[str]]:
     for module in model.modules():
         if isinstance(module, BatchNorm):
             module.eval()
-    return notes
+    return notes, running_means
 
 
 class _MeanMasks(_python_dispatch.TorchDispatchMode):  # type: ignore[misc]
@@ -129,10 +135,10 @@ class _MeanMasks(_python_dispatch.TorchDispatchMode):  # type: ignore[misc]
 def _try_out(model: nn.Module, inputs: tuple[torch.Tensor, ...]) -> dict[str, torch.Tensor]:
     """The outputs. One graph serves for training and validation, so it must do in both what the model does."""
     evaluated = copy.deepcopy(model).eval()
-    before = copy.deepcopy(model.state_dict())
+    before = copy.deepcopy(model.state_dict() | dict(model.named_buffers()))
     with _MeanMasks():
         outputs = _named(model(*inputs))
-    for name, values in model.state_dict().items():
+    for name, values in (model.state_dict() | dict(model.named_buffers())).items():
         if not torch.allclose(values, before[name], 0, 0, equal_nan=True):
             raise ValueError(f"{name}: only BatchNorm may change its own state in forward")
     for name, expected in _named(evaluated(*inputs)).items():

@@ -93,7 +93,7 @@ struct UnaryGrad {
 
   // NOLINTNEXTLINE(readability-function-cognitive-complexity): a table, of which one line is compiled
   [[gnu::always_inline]] WINDLASS_PORTABLE float operator()([[maybe_unused]] float dy, [[maybe_unused]] float v) const {
-    if constexpr (kFunction == UnaryFunction::relu) return v > 0 ? dy : alpha * dy;
+    if constexpr (kFunction == UnaryFunction::relu) return v > 0 ? dy : alpha == 0 ? 0 : alpha * dy;
     if constexpr (kFunction == UnaryFunction::sigmoid) return dy * v * (1 - v);
     if constexpr (kFunction == UnaryFunction::tanh) return dy * (1 - v * v);
     if constexpr (kFunction == UnaryFunction::scale) return dy * alpha;

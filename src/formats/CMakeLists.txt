@@ -15,7 +15,7 @@ windlass_library(formats
     caffe/layer_options.cpp caffe/loss_layers.cpp caffe/lowering.cpp caffe/net_definition.cpp caffe/prototxt.cpp
     caffe/recurrent_layers.cpp caffe/region_layers.cpp caffe/shape_layers.cpp caffe/solver.cpp caffe/source_layers.cpp
     caffe/stored_weights.cpp caffe/transform.cpp caffe/upgrade.cpp caffe/weighted_layers.cpp caffe/solverstate.cpp
-    onnx/builder.cpp onnx/call.cpp onnx/einsum.cpp onnx/elementwise_operators.cpp onnx/file.cpp onnx/folding.cpp
+    onnx/batch_size.cpp onnx/builder.cpp onnx/call.cpp onnx/einsum.cpp onnx/elementwise_operators.cpp onnx/file.cpp onnx/folding.cpp
     onnx/indexing_operators.cpp
     onnx/layer_operators.cpp onnx/losses.cpp onnx/lowering.cpp onnx/onnx_model.cpp onnx/rebatch.cpp
     onnx/reducing_operators.cpp onnx/roles.cpp onnx/shape_operators.cpp onnx/window_operators.cpp onnx/writing.cpp

@@ -116,9 +116,8 @@ class Backward {
     } else if (binary.function == BinaryFunction::masked) {
       give(in(0), combine(BinaryFunction::masked, dy_, in(1)));
     } else if (binary.function == BinaryFunction::max) {
-      const TensorId to_a = combine(BinaryFunction::multiply, dy_, combine(BinaryFunction::greater, in(0), in(1)));
-      give(in(0), to_a);
-      give(in(1), combine(BinaryFunction::subtract, dy_, to_a));
+      give(in(0), combine(BinaryFunction::masked, dy_, combine(BinaryFunction::greater, in(0), in(1))));
+      give(in(1), combine(BinaryFunction::masked, dy_, combine(BinaryFunction::equal, node_.output(0), in(1))));
     } else {
       give(in(0), dy_);
       give(in(1), binary.function == BinaryFunction::add ? dy_ : negated(dy_));

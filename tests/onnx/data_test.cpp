@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <filesystem>
 #include <sstream>
 
@@ -26,13 +27,18 @@ class OnnxData : public Program {
  protected:
   /// A 1x1 convolution of x by the weights w, as `mixed`. The output is that or, if `pooled`, its mean by channel.
   void write_net(const Shape& sample, const Floats& weights, bool pooled = false) const {
+    write_net_ending(sample, weights,
+                     {{pooled ? "GlobalAveragePool" : "Identity", {"mixed"}, {"last"}},
+                      {pooled ? "Flatten" : "Identity", {"last"}, {"output"}}});
+  }
+
+  void write_net_ending(const Shape& sample, const Floats& weights, const std::vector<onnx::NodeSpec>& nodes) const {
     const std::int64_t channels = sample.front();
     onnx::File file{.name = "net", .opset = 18, .inputs = {{"x", sample}}, .outputs = {{"output", Shape{}}}};
     file.inputs.front().shape->insert(file.inputs.front().shape->begin(), kFree);
     file.initializers["w"] = {{channels, channels, 1, 1}, onnx::Kind::real, weights};
-    file.nodes = {{"Conv", {"x", "w"}, {"mixed"}},
-                  {pooled ? "GlobalAveragePool" : "Identity", {"mixed"}, {"last"}},
-                  {pooled ? "Flatten" : "Identity", {"last"}, {"output"}}};
+    file.nodes = nodes;
+    file.nodes.insert(file.nodes.begin(), {"Conv", {"x", "w"}, {"mixed"}});
     folder_.write("net.onnx", onnx::serialize(file));
   }
 
@@ -130,13 +136,84 @@ TEST_F(OnnxData, NetCdfIsUnpackedAndWhatIsMissingBecomesTheMean) {
             (Floats{0.2, 0, 0.5, -2, 2, 0}));
 }
 
+TEST_F(OnnxData, AFinalSquashingIsUndoneWhateverRearrangesIt) {
+  write_arrays("x.h5", {1, 2, 2, 2},
+               {{"x", Floats{1, 1, 1, 1, 3, 3, 3, 3}}, {"label", Floats{1, 0, 1, 0, 1, 0, 1, 0}}});
+  const auto loss = [&](const std::string& kind, const std::vector<onnx::NodeSpec>& nodes) {
+    write_net_ending({2, 2, 2}, {1, 0, 0, 1}, nodes);
+    std::filesystem::remove_all(folder_ / "run");
+    succeed(1, "train --net net.onnx --data x.h5 --batch 1 --iters 1 --out run --loss " + kind);
+    return losses("run").front();
+  };
+  const auto order = [](const std::vector<double>& axes) {
+    return onnx::Attribute{onnx::Attribute::Form::integers, {{4}, onnx::Kind::integer, {}, axes}};
+  };
+  const onnx::NodeSpec channels_last{"Transpose", {"squashed"}, {"output"}, {{"perm", order({0, 2, 3, 1})}}};
+  const onnx::Attribute second{onnx::Attribute::Form::integer, {{1}, onnx::Kind::integer, {}, {1}}};
+  // The first channel, of score 1, is true everywhere; the second has a score of 3.
+  EXPECT_NEAR(loss("bce", {{"Sigmoid", {"mixed"}, {"squashed"}}, channels_last}),
+              (std::log1p(std::exp(-1)) + std::log1p(std::exp(3))) / 2, 1e-5);
+  EXPECT_NEAR(loss("cross-entropy", {{"Softmax", {"mixed"}, {"squashed"}, {{"axis", second}}}, channels_last}),
+              std::log1p(std::exp(2)), 1e-5);
+
+  write_net({1, 2, 2}, {1});
+  write_arrays("one.h5", {1, 2, 2}, {{"x", Floats(4)}, {"label", Floats(4)}});
+  expect_failure(windlass(1, "train --net net.onnx --data one.h5 --loss cross-entropy --iters 1"), 2, "use --loss bce");
+}
+
+TEST_F(OnnxData, WhatAFunctionCutsOffHasNoGradientHoweverSteepWhatFollows) {
+  write_arrays("x.h5", {1, 1, 1, 2}, {{"x", Floats{4, -4}}});
+  const onnx::NodeSpec zero{
+      "Constant", {}, {"zero"}, {{"value_float", {onnx::Attribute::Form::real, {{1}, onnx::Kind::real, {0}}}}}};
+  const std::vector<onnx::NodeSpec> cuts{
+      {"Relu", {"mixed"}, {"cut"}}, {"Max", {"mixed", "zero"}, {"cut"}}, {"Max", {"zero", "mixed"}, {"cut"}}};
+  for (const onnx::NodeSpec& cut : cuts) {
+    write_net_ending({1, 1, 2}, {1},
+                     {zero,
+                      cut,
+                      {"Sqrt", {"cut"}, {"root"}},
+                      {"Pow", {"cut", "zero"}, {"one"}},
+                      {"Mul", {"root", "one"}, {"output"}}});
+    std::filesystem::remove_all(folder_ / "run");
+    succeed(1, "train --net net.onnx --data x.h5 --loss output:output --batch 1 --iters 1 --lr 0.1 --out run");
+    EXPECT_THAT(weights("run"), Pointwise(FloatNear(1e-6), Floats{0.95})) << cut.type;
+  }
+}
+
+TEST_F(OnnxData, NormalisingHoldsUnderEitherNameOfTheInput) {
+  write_net({1, 1, 2}, {1});
+  for (const std::string name : {"x", "data", "u"}) write_arrays(name + ".h5", {1, 1, 1, 2}, {{name, Floats{9, 3}}});
+  for (const char* name : {"x", "data"}) {
+    for (const char* data : {"x.h5", "data.h5", "u.h5 --bind x=u", "u.h5 --bind data=u"}) {
+      EXPECT_EQ(predicted(fmt::format("--net net.onnx --normalize {}=1:2 --data {}", name, data)), (Floats{4, 1}))
+          << name << " in " << data;
+    }
+  }
+}
+
+TEST_F(OnnxData, ConvertedValidationDataMustNumberItsClassesAsTrainingDoes) {
+  for (const char* name : {"all/a/1.png", "all/b/1.png", "all/c/1.png", "some/b/1.png", "some/c/1.png"})
+    write_picture(name, 8, {9, 9, 9});
+  write_net({3, 8, 8}, Floats(9), true);
+  succeed(1, "convert all --out all.h5");
+  succeed(1, "convert some --out some.h5");
+  const std::string train = "train --net net.onnx --loss cross-entropy --iters 1 --data all.h5 --out run --val ";
+  expect_failure(windlass(1, train + "some.h5"), 2, "numbers the class \"b\" otherwise");
+  succeed(1, "convert some --classes all.h5 --out aligned.h5");
+  succeed(1, train + "aligned.h5");
+  EXPECT_EQ(contents("run/classes.txt"), "a\nb\nc\n");
+}
+
 TEST_F(OnnxData, PicturesBecomeWhatTorchvisionMakesOfThem) {
   write_picture("photos/a/one.png", 12, {255, 102, 51});
   write_net({3, 8, 8}, {1, 0, 0, 0, 1, 0, 0, 0, 1}, true);
   succeed(1, "convert photos --out encoded");
   succeed(1, "convert photos --resize 8x8 --out raw");
   succeed(1, "convert photos --resize 8x8 --channels rgb --out raw_rgb");
-  for (const char* data : {"photos", "photos --resize 10", "encoded", "raw", "raw_rgb"}) {
+  succeed(1, "convert raw_rgb --out copied");
+  succeed(1, "convert raw_rgb --channels bgr --out turned");
+  for (const char* data : {"photos", "photos --resize 10", "encoded", "raw", "raw_rgb", "raw_rgb/data.mdb",
+                           "raw_rgb --channels rgb", "copied", "turned"}) {
     EXPECT_THAT(predicted(fmt::format("--net net.onnx --data {}", data)),
                 Pointwise(FloatNear(1e-5), Floats{1, 0.4, 0.2}))
         << data;

@@ -126,6 +126,30 @@ TEST_F(OnnxFile, MixingSamplesIsRefusedWithTheNodeAndTheFix) {
               refused_with(AllOf(HasSubstr("'centre'"), HasSubstr("dynamic_shapes"))));
 }
 
+TEST_F(OnnxFile, TheBatchsSizeAndAPlaceInItAreNotToComputeWith) {
+  file_.initializers["zero"] = numbers({0});
+  file_.initializers["one"] = numbers({1});
+  file_.initializers["table"] = {{40, 4}, Kind::real, std::vector<float>(160)};
+  const auto after_size = [&](std::vector<NodeSpec> nodes) {
+    nodes.insert(nodes.begin(), {"Shape", {"x"}, {"size"}, {{"end", {Attribute::Form::integer, numbers({1})}}}});
+    return [this, nodes] { Bound(write({kFreeExtent, 4}, nodes)); };
+  };
+  const auto refused = refused_with(HasSubstr("'guilty': it uses the batch's size"));
+  EXPECT_THAT(after_size({{"CastLike", {"size", "x"}, {"real"}}, {"Div", {"x", "real"}, {"y"}, {}, "guilty"}}),
+              refused);
+  EXPECT_THAT(after_size({{"Slice", {"table", "zero", "size"}, {"rows"}, {}, "guilty"},
+                          {"Tanh", {"rows"}, {"places"}},
+                          {"Add", {"x", "places"}, {"y"}}}),
+              refused);
+  const NodeSpec first{"Slice", {"table", "zero", "one"}, {"first"}};
+  const NodeSpec shape{"Shape", {"x"}, {"shape"}};
+  const NodeSpec each{"Expand", {"first", "shape"}, {"each"}};
+  EXPECT_THAT(
+      after_size({first, shape, each, {"ReduceSum", {"each"}, {"all"}, {}, "guilty"}, {"Add", {"x", "all"}, {"y"}}}),
+      refused);
+  EXPECT_NO_THROW(after_size({first, shape, each, {"Add", {"x", "each"}, {"y"}}})());
+}
+
 TEST_F(OnnxFile, AReshapeThatCutsThroughSamplesIsAmbiguous) {
   file_.initializers["shape"] = numbers({4, 3});
   EXPECT_THAT([&] { Bound(write({3, 4}, {{"Reshape", {"x", "shape"}, {"y"}}})); },

@@ -71,6 +71,12 @@ for model, cause in (
     except ValueError as error:
         assert cause in str(error), error
 
+frozen = Then(lambda self, x: self.norm(nn.functional.batch_norm(x, self.mean, self.variance)))
+frozen.norm, frozen.mean, frozen.variance = nn.BatchNorm1d(3), nn.Buffer(torch.randn(3)), nn.Buffer(torch.rand(3))
+windlass_torch.export(frozen, torch.randn(2, 3), "frozen.onnx")
+notes = {note.key: note.value for note in onnx.load("frozen.onnx").metadata_props}
+assert notes["windlass.stored_statistics"] == "mean", notes
+
 model = torchvision.models.ConvNeXt([CNBlockConfig(8, None, 2)], 0.25, layer_scale=1, num_classes=3)
 model = nn.Sequential(nn.PixelUnshuffle(2), nn.Conv2d(12, 3, 1), model)
 images = torch.randn(5, 3, 16, 16)

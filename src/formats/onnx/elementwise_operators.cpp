@@ -77,7 +77,7 @@ Values modulo(Builder& b, const Call& in) {
 }
 
 Values raise(Builder& b, const Call& in) {
-  if (in[0].known || !in[1].known || in[1].count() != 1 || in[1].rank() > in[0].rank()) {
+  if (in[0].known || !in[1].known || in[1].count() != 1 || in[1].rank() > in[0].rank() || in.number(1, 1) == 0) {
     return {b.binary(BinaryFunction::power, in[0], in[1])};
   }
   const auto exponent = static_cast<float>(in.number(1, 1));

@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
+#include <ranges>
 
 #include "base/fail.hpp"
 #include "formats/onnx/builder.hpp"
 #include "formats/onnx/roles.hpp"
+#include "graph/shape_inference.hpp"
 
 namespace windlass::onnx {
 namespace {
@@ -31,39 +34,71 @@ Shape without_axis(Shape shape, int axis) {
          to_string(without_axis(output.shape, 0)), to_string(without_axis(target.shape, 0)));
 }
 
-/// A net that ends in the loss's own squashing gives probabilities. The loss then starts from what went into that.
-Value logits_of(Builder& b, const Value& output, const Op& squashing) {
+/// An output without the squashing that it ends in, if any.
+struct Scores {
+  Value logits;
+  std::optional<int> softmax_axis;
+};
+
+/// Where an axis of the node's input is in its output.
+int axis_after(const Node& node, const Graph& graph, int axis) {
+  if (const auto* transpose = std::get_if<op::Transpose>(&node.op)) {
+    return static_cast<int>(std::ranges::find(transpose->axes, axis) - transpose->axes.begin());
+  }
+  const Shape& shape = graph[node.output(0)].shape;
+  const auto [outer, extent, inner] = around_axis(graph[node.input(0)].shape, axis);
+  for (int after = 0; after < std::ssize(shape); ++after) {
+    if (shape[after] == extent && element_count(std::span(shape).first(after)) == outer) return after;
+  }
+  refuse("the output's classes are no longer along one axis after its softmax");
+}
+
+/// A net that ends in the loss's own squashing gives probabilities, perhaps rearranged. The loss then starts from what
+/// went into that.
+Scores scores_of(Builder& b, const Value& output, Loss::Kind kind) {
+  std::vector<Node> moves;
   const Node* node = b.producer(output.tensor);
-  if (node == nullptr || node->op.index() != squashing.index()) return output;
+  for (; node != nullptr && node->is<op::Reshape, op::Transpose>(); node = b.producer(node->input(0)))
+    moves.push_back(*node);
+  if (node == nullptr) return {output};
   const auto* unary = std::get_if<op::Unary>(&node->op);
-  const bool same = unary != nullptr ? unary->function == UnaryFunction::sigmoid
-                                     : std::get<op::Softmax>(node->op).axis == std::get<op::Softmax>(squashing).axis;
-  return same ? b.value_of(node->input(0)) : output;
+  const auto* softmax = std::get_if<op::Softmax>(&node->op);
+  if (kind == Loss::Kind::bce ? unary == nullptr || unary->function != UnaryFunction::sigmoid : softmax == nullptr)
+    return {output};
+  Scores scores{b.value_of(node->input(0)), softmax != nullptr ? std::optional(softmax->axis) : std::nullopt};
+  for (const Node& move : std::views::reverse(moves)) {
+    if (scores.softmax_axis) scores.softmax_axis = axis_after(move, b.graph(), *scores.softmax_axis);
+    scores.logits = b.emit(move.op, {scores.logits});
+  }
+  return scores;
 }
 
 Value elementwise_loss(Builder& b, Loss::Kind kind, const Value& output, const Value& target) {
   if (kind == Loss::Kind::cross_entropy) {
-    if (output.rank() < 2) refuse_misfit(output, target);
-    const Value logits = logits_of(b, output, op::Softmax{1});
-    return b.sum(b.multiply(target, b.subtract(b.log_sum_exp(logits, {1}), logits)), {1});
+    const auto [logits, softmax_axis] = scores_of(b, output, kind);
+    const int axis = softmax_axis.value_or(1);
+    if (axis >= output.rank() || output.shape[axis] == 1) {
+      refuse("cross-entropy needs a score for each class, and the output has only one: use --loss bce");
+    }
+    return b.sum(b.multiply(target, b.subtract(b.log_sum_exp(logits, {axis}), logits)), {axis});
   }
   if (kind == Loss::Kind::bce) {
-    const Value logits = logits_of(b, output, op::Unary{UnaryFunction::sigmoid});
+    const Value logits = scores_of(b, output, kind).logits;
     return b.subtract(b.unary({UnaryFunction::softplus}, logits), b.multiply(logits, target));
   }
   return b.unary({kind == Loss::Kind::mse ? UnaryFunction::square : UnaryFunction::abs}, b.subtract(output, target));
 }
 
-/// The classes are along the second axis, as in PyTorch, or else along the last.
+/// The classes are along a final softmax's axis; or else the second, as in PyTorch, or the last.
 void add_class_metrics(Builder& b, Net& net, const std::string& suffix, const Value& output, const Value& labels,
                        std::size_t field) {
   const auto fits = [&](int axis) {
     return axis > 0 && axis < output.rank() &&
            without_ones(without_axis(output.shape, axis)) == without_ones(labels.shape);
   };
-  const op::Classes classes{fits(1) ? 1 : output.rank() - 1, kIgnoredLabel};
+  const auto [logits, softmax_axis] = scores_of(b, output, Loss::Kind::cross_entropy);
+  const op::Classes classes{softmax_axis.value_or(fits(1) ? 1 : output.rank() - 1), kIgnoredLabel};
   if (!fits(classes.axis)) refuse_misfit(output, labels);
-  const Value logits = logits_of(b, output, op::Softmax{classes.axis});
   Metric metric{.name = "loss" + suffix,
                 .sum = b.emit(op::CrossEntropy{classes}, {logits, labels}).tensor,
                 .loss_weight = 1,
@@ -115,9 +150,6 @@ void add_comparison(Net& net, Loss::Kind kind, const std::string& suffix, Tensor
   const Value prediction = b.value_of(output);
   const Value truth = b.value_of(target);
   if (without_ones(prediction.shape) == without_ones(truth.shape)) {
-    if (kind == Loss::Kind::cross_entropy && truth.count() == truth.shape[0]) {
-      refuse("cross-entropy needs a score for each class, and the output has only one: use --loss bce");
-    }
     const Value losses = elementwise_loss(b, kind, prediction, b.reshape(truth, prediction.shape));
     add_mean(net, {.name = "loss" + suffix, .loss_weight = 1}, losses.tensor);
   } else if (kind == Loss::Kind::cross_entropy) {

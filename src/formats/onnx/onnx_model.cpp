@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/fail.hpp"
+#include "formats/onnx/batch_size.hpp"
 #include "formats/onnx/losses.hpp"
 #include "formats/onnx/lowering.hpp"
 #include "formats/onnx/rebatch.hpp"
@@ -115,6 +116,9 @@ class OnnxModel final : public Model {
     expect(fields.size() == sources(phase).front().fields.size(), "a phase is bound to the fields of its source");
     fields_[phase].assign(fields.begin(), fields.end());
     build(phase, 2);
+    // Sizes that no other axis is likely to have.
+    if (baked_batch_ == kFreeExtent)
+      naming_the_file([&] { require_no_use_of_batch_size(draft(phase, 11), draft(phase, 13)); });
   }
 
   const ParameterTable& parameters() const override { return roles_.parameters; }

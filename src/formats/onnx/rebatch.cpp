@@ -21,19 +21,6 @@ struct Place {
 
 using MaybePlace = std::optional<Place>;
 
-std::vector<const Node*> live_nodes(const Draft& draft) {
-  std::vector<bool> needed(draft.graph.tensors.size());
-  for (const TensorId id : draft.outputs) needed[id] = true;
-  std::vector<const Node*> live;
-  for (const Node& node : std::views::reverse(draft.graph.nodes)) {
-    if (!node.outputs.empty() && std::ranges::none_of(node.outputs, [&](TensorId id) { return needed[id]; })) continue;
-    for (const TensorId id : node.tensors()) needed[id] = true;
-    live.push_back(&node);
-  }
-  std::ranges::reverse(live);
-  return live;
-}
-
 /// One rule for each op: it fits the op to the new batch, and returns the batch's place in the output.
 class Rebatching {
  public:
@@ -283,6 +270,19 @@ class Rebatching {
 };
 
 }  // namespace
+
+std::vector<const Node*> live_nodes(const Draft& draft) {
+  std::vector<bool> needed(draft.graph.tensors.size());
+  for (const TensorId id : draft.outputs) needed[id] = true;
+  std::vector<const Node*> live;
+  for (const Node& node : std::views::reverse(draft.graph.nodes)) {
+    if (!node.outputs.empty() && std::ranges::none_of(node.outputs, [&](TensorId id) { return needed[id]; })) continue;
+    for (const TensorId id : node.tensors()) needed[id] = true;
+    live.push_back(&node);
+  }
+  std::ranges::reverse(live);
+  return live;
+}
 
 std::vector<TensorId> rebatch(const Draft& draft, std::span<const TensorId> inputs, Net& net) {
   Rebatching rebatching(draft, inputs, net);

@@ -17,6 +17,9 @@ struct Draft {
   std::vector<TensorId> outputs;
 };
 
+/// Those that its outputs need, in order.
+std::vector<const Node*> live_nodes(const Draft& draft);
+
 /// Appends to `net` what the draft's outputs need, at the net's batch size, from `inputs` in place of the feeds.
 /// Returns the outputs with the batch as their first axis, or kAbsent for one that is the same for all samples.
 ///
