@@ -14,8 +14,8 @@ set_target_properties(lmdb::lmdb PROPERTIES
 windlass_library(data
   SOURCES
     batch.cpp block_cache.cpp blocking.cpp cifar_dataset.cpp convert.cpp data_files.cpp dataset.cpp datum.cpp
-    hdf5_calls.cpp hdf5_dataset.cpp hdf5_file.cpp hdf5_remote.cpp hdf5_writer.cpp idx_dataset.cpp image_options.cpp
-    lmdb_dataset.cpp lmdb_file.cpp lmdb_records.cpp lmdb_writer.cpp loader.cpp output_draft.cpp sample_order.cpp
+    hdf5_calls.cpp hdf5_classes.cpp hdf5_dataset.cpp hdf5_file.cpp hdf5_remote.cpp hdf5_writer.cpp idx_dataset.cpp image_options.cpp
+    lmdb_dataset.cpp lmdb_file.cpp lmdb_records.cpp lmdb_writer.cpp loader.cpp output_draft.cpp red_first.cpp sample_order.cpp
     schedule.cpp scratch_files.cpp statistics.cpp summary.cpp thread_pool.cpp writers.cpp
     arrays/array_dataset.cpp arrays/array_options.cpp arrays/array_plan.cpp arrays/packing.cpp
     images/codec.cpp images/conversion.cpp images/image_dataset.cpp images/image_list.cpp images/image_store.cpp

@@ -13,6 +13,7 @@
 #include "data/images/conversion.hpp"
 #include "data/images/image_dataset.hpp"
 #include "data/readers.hpp"
+#include "data/red_first.hpp"
 #include "storage/local_file.hpp"
 #include "storage/storage.hpp"
 
@@ -58,9 +59,14 @@ std::int64_t convert_arrays(std::unique_ptr<Dataset> input, const Conversion& jo
   return data.size();
 }
 
-/// Caffe's records do not say in which order their colours are, and are mostly blue first.
-std::int64_t noting_red_first(std::int64_t samples, const Conversion& job) {
-  if (!has_hdf5_extension(job.out)) storage::write_file(storage::join(job.out, kRedFirstMark), "");
+/// Runs `work` so that --channels names the order that is written, and marks an LMDB whose red comes first.
+template <typename Work>
+std::int64_t keeping_colours(Conversion job, bool from_red, const Work& work) {
+  const bool to_red = job.images.channels ? job.images.channels == Channels::rgb : from_red;
+  if (from_red) job.images.channels = from_red_first(job.images.channels);
+  const std::int64_t samples = work(job);
+  if (to_red && !has_hdf5_extension(job.out) && job.encoding.value_or(Encoding::raw) == Encoding::raw)
+    mark_red_first(job.out);
   return samples;
 }
 
@@ -74,14 +80,17 @@ std::int64_t convert_input(const Conversion& job, MeanImage* mean) {
   }
   if (std::ranges::all_of(paths, [](const auto& path) { return extension_of(path) == ".bin"; })) {
     for (std::string& path : paths) path = storage::fetch(path);
-    return noting_red_first(convert_arrays(open_cifar(paths), job, mean), job);
+    return keeping_colours(job, true,
+                           [&](const Conversion& turned) { return convert_arrays(open_cifar(paths), turned, mean); });
   }
   const auto host = solitary_host_group();
-  if (const auto store = images::open_image_store(find_data_files(paths), job.images, *host, job.skip_broken)) {
-    const auto samples = images::convert(*store, job, mean);
-    return job.images.channels == Channels::rgb ? noting_red_first(samples, job) : samples;
-  }
-  return convert_arrays(open_dataset({paths, {"data", "label"}}, *host, kSinglePass), job, mean);
+  const DataFiles files = find_data_files(paths);
+  return keeping_colours(
+      job, files.format == DataFormat::lmdb && are_red_first(files.paths), [&](const Conversion& turned) {
+        if (const auto store = images::open_image_store(files, turned.images, *host, job.skip_broken))
+          return images::convert(*store, turned, mean);
+        return convert_arrays(open_dataset({paths, {"data", "label"}}, *host, kSinglePass), turned, mean);
+      });
 }
 
 void write_mean(const MeanImage& mean, storage::Draft& draft, const Conversion& job) {

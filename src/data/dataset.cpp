@@ -139,8 +139,9 @@ DataFiles look_for(const std::vector<std::string>& locations, HostGroup& host) {
 
 void apply_fallbacks(DataSource& source, const std::map<std::string, std::string>& fallbacks, const std::string& file) {
   ArrayOptions& options = source.images.arrays;
-  const auto names = [](const std::vector<std::string>& texts, auto parse, const std::string& name) {
-    return std::ranges::any_of(texts, [&](const std::string& text) { return parse(text).input == name; });
+  const auto binds = [&](const std::string& name) {
+    return std::ranges::any_of(options.bindings,
+                               [&](const std::string& text) { return arrays::parse_binding(text).input == name; });
   };
   const auto has = [&](const std::string& name) {
     try {
@@ -152,15 +153,12 @@ void apply_fallbacks(DataSource& source, const std::map<std::string, std::string
   };
   for (std::string& name : source.fields) {
     const auto fallback = fallbacks.find(name);
-    if (fallback == fallbacks.end() || names(options.bindings, arrays::parse_binding, name)) continue;
-    const std::string& other = fallback->second;
-    if (names(options.bindings, arrays::parse_binding, other)) {
-      name = other;
-    } else if (!has(name) && has(other)) {
-      if (names(options.normalizations, arrays::parse_normalization, name)) {
-        options.bindings.push_back(fmt::format("{}={}", name, other));
-      } else {
-        name = other;
+    if (fallback == fallbacks.end()) continue;
+    std::string other = fallback->second;
+    if (!binds(name) && (binds(other) || (!has(name) && has(other)))) std::swap(name, other);
+    for (auto* texts : {&options.bindings, &options.normalizations}) {
+      for (std::string& text : *texts) {
+        if (text.starts_with(other + '=')) text.replace(0, other.size(), name);
       }
     }
   }

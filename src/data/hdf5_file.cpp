@@ -2,8 +2,13 @@
 
 #include <fmt/ranges.h>
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
+#include <climits>
+#include <cstdlib>
+#include <filesystem>
 
 #include "base/fail.hpp"
 #include "base/portable.hpp"
@@ -28,6 +33,22 @@ bool is_numeric(hid_t dataset) {
 bool holds_unsigned_bytes(hid_t dataset) {
   const Handle type(H5Dget_type(dataset));
   return H5Tget_class(*type) == H5T_INTEGER && H5Tget_size(*type) == 1 && H5Tget_sign(*type) == H5T_SGN_NONE;
+}
+
+/// HDF5 reads the part of a virtual dataset whose file is gone as zeros. This looks where it does.
+void require_sources(hid_t creation, const std::filesystem::path& file, const std::string& dataset) {
+  std::size_t count = 0;
+  if (std::getenv("HDF5_VDS_PREFIX") != nullptr || H5Pget_virtual_count(creation, &count) < 0) return;
+  for (std::size_t i = 0; i < count; ++i) {
+    std::array<char, PATH_MAX> name{};
+    H5Pget_virtual_filename(creation, i, name.data(), name.size() - 1);
+    const std::filesystem::path source = name.data();
+    if (source.native().find('%') != std::string::npos) continue;  // a pattern for as many files as there are
+    const auto near = source.is_absolute() ? source.filename() : source;
+    const auto is_there = [](const std::filesystem::path& path) { return access(path.c_str(), R_OK) == 0; };
+    if (is_there(source) || is_there(near) || is_there(file.parent_path() / near)) continue;
+    refuse("{}: the virtual dataset '{}' needs {}, which cannot be read", file.native(), dataset, source.native());
+  }
 }
 
 }  // namespace
@@ -116,6 +137,7 @@ void Hdf5File::add_field(const std::string& name) {
 
 void Hdf5File::examine_chunks(const Field& field, Stored& stored) const {
   const Handle creation(check(H5Dget_create_plist(*stored.dataset)));
+  if (H5Pget_layout(*creation) == H5D_VIRTUAL) require_sources(*creation, path_, field.name);
   if (H5Pget_layout(*creation) != H5D_CHUNKED) return;
   std::array<hsize_t, H5S_MAX_RANK + 1> chunk{};
   check(H5Pget_chunk(*creation, H5S_MAX_RANK, &chunk.at(is_one_sample_ ? 1 : 0)));

@@ -25,9 +25,6 @@ std::string to_string(ImageSize size);
 
 enum class Channels : std::uint8_t { grey, bgr, rgb };
 
-/// An empty file beside an LMDB's data.mdb, from `convert`.
-inline constexpr std::string_view kRedFirstMark = "red-first";
-
 /// How images become samples, in the order of the steps. What is left unset is not done.
 struct ImageOptions {
   std::string root;     // the folder that a list's names start from

@@ -4,6 +4,7 @@
 #include "data/images/image_dataset.hpp"
 #include "data/lmdb_records.hpp"
 #include "data/readers.hpp"
+#include "data/red_first.hpp"
 
 namespace windlass {
 namespace {
@@ -65,8 +66,10 @@ class LmdbDataset final : public Dataset {
 
 }  // namespace
 
-std::unique_ptr<Dataset> open_lmdb(const std::vector<std::string>& paths, const DataSource& source, HostGroup& host,
+std::unique_ptr<Dataset> open_lmdb(const std::vector<std::string>& paths, const DataSource& asked, HostGroup& host,
                                    const ReaderOptions& options) {
+  DataSource source = asked;
+  if (are_red_first(paths)) source.images.channels = from_red_first(source.images.channels);
   auto records = std::make_unique<LmdbRecords>(paths, host);
   const bool reshaped = images::reshapes(source.images) || source.net.crop;
   if (records->holds_assorted_images() && (reshaped || records->datum(*records->irregular_sample()).encoded)) {

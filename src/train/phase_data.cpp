@@ -9,8 +9,10 @@
 
 #include "base/fail.hpp"
 #include "data/field_names.hpp"
+#include "data/hdf5_classes.hpp"
 #include "data/images/image_dataset.hpp"
 #include "data/images/image_list.hpp"
+#include "data/red_first.hpp"
 #include "formats/onnx/onnx_model.hpp"
 #include "storage/storage.hpp"
 
@@ -37,7 +39,8 @@ std::vector<DataSource> sources_to_open(const std::vector<NetSource>& wanted, Ph
   if (overridden && wanted.size() > 1) {
     refuse("{}: the net has several data layers, and {} can replace only one", wanted[1].place, option.flag);
   }
-  if (images::reshapes(option.images) && wanted.size() > 1) {
+  const ArrayOptions& arrays = option.images.arrays;
+  if ((images::reshapes(option.images) || !arrays.patch.empty() || !arrays.flip.empty()) && wanted.size() > 1) {
     refuse("{}: the net has several data layers, and options can resize, crop or flip only one", wanted[1].place);
   }
   std::vector<DataSource> sources;
@@ -88,11 +91,9 @@ float fit_to_onnx(DataSource& source, const NetSource& wanted, const onnx::Image
   }
   const std::int64_t channels = input.declared.empty() ? 0 : input.declared.front();
   const bool colour = channels == 3 || (channels != 1 && files.format == DataFormat::images);
-  // Raw records are turned round only for Channels::rgb.
-  const auto is_red_first = [&] {
-    return files.format == DataFormat::lmdb && storage::exists(storage::join(source.locations.front(), kRedFirstMark));
-  };
-  if (!images.channels && colour) images.channels = input.as_caffe || is_red_first() ? Channels::bgr : Channels::rgb;
+  // A Caffe net takes records in the order in which they are stored.
+  const bool as_stored = input.as_caffe && files.format == DataFormat::lmdb && are_red_first(files.paths);
+  if (!images.channels && colour) images.channels = input.as_caffe && !as_stored ? Channels::bgr : Channels::rgb;
   if (channels == 1) source.net.channels = 1;
   images.antialias = !input.as_caffe;
   if (!images.mean.empty() && std::ranges::all_of(images.mean, [](float mean) { return mean > 0 && mean < 1; })) {
@@ -133,13 +134,14 @@ PhaseData open(Sources sources, const DataOption& option, HostGroup& host) {
 
 /// What numbers the classes of this data, if anything does.
 std::string classes_of(const std::vector<std::string>& training) {
-  if (training.size() != 1 || !storage::is_folder(training.front())) return {};
+  if (training.size() != 1) return {};
+  if (!storage::is_folder(training.front())) return hdf5_class_names(training.front()).empty() ? "" : training.front();
   if (!storage::exists(storage::join(training.front(), "data.mdb"))) return training.front();
   const std::string names = storage::join(training.front(), "classes.txt");
   return storage::exists(names) ? names : "";
 }
 
-/// Makes a test source's class folders take the numbers that they have in training. Refuses an LMDB that was converted
+/// Makes a test source's class folders take the numbers that they have in training. Refuses data that was converted
 /// with other numbers.
 void align_classes(DataSource& source, const Model& model, const DataOption& option) {
   std::string own;
@@ -153,7 +155,7 @@ void align_classes(DataSource& source, const Model& model, const DataOption& opt
   } catch (const InputError&) {
     return;  // the net's source for training need not be readable, and the test source's fault is told on opening it
   }
-  if (own.empty() || trained.empty() || own == source.locations.front()) return;
+  if (own.empty() || trained.empty() || storage::is_folder(own)) return;
   const auto ours = images::class_names(own);
   const auto theirs = images::class_names(trained);
   std::map<std::string_view, std::size_t> labels;

@@ -96,6 +96,59 @@ TEST(Arrays, FilesOfOneSampleFormOneSeries) {
   EXPECT_THAT(values(*data, 1, {7}), ElementsAre(82, 83));
   EXPECT_THAT(values(*data, 2, {7}), ElementsAre(70));
   EXPECT_EQ(data->id(7), "7.h5");
+
+  write(folder / "10.h5", {{"t", {2, 2}}});
+  EXPECT_THAT(
+      refusal([&] { open_with({folder / "*.h5"}, {"t", "y"}, {{"--sample-per-file", ""}, {"--bind", "y=t@1"}}); }),
+      HasSubstr("10.h5 comes before"));
+}
+
+TEST(Arrays, UnsignedNumbersAndValidRangesFollowNetCdf) {
+  using hdf5::Handle;
+  const ScratchFolder folder;
+  const std::string path = folder / "unsigned.h5";
+  {
+    const Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, *hdf5::unlocked_access()));
+    const auto space = [](hsize_t count) { return Handle(H5Screate_simple(1, &count, nullptr)); };
+    const Handle set(H5Dcreate2(*file, "t", H5T_NATIVE_INT16, *space(4), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
+    const std::array<std::uint16_t, 4> stored{5, 40000, 65535, 2};
+    H5Dwrite(*set, H5T_NATIVE_INT16, H5S_ALL, H5S_ALL, H5P_DEFAULT, stored.data());
+    const auto note = [&](const char* name, hid_t type, hsize_t count, const void* values) {
+      H5Awrite(*Handle(H5Acreate2(*set, name, type, *space(count), H5P_DEFAULT, H5P_DEFAULT)), type, values);
+    };
+    const Handle text(H5Tcopy(H5T_C_S1));
+    H5Tset_size(*text, 5);
+    note("_Unsigned", *text, 1, "true");
+    note("valid_range", H5T_NATIVE_INT16, 2, std::array<std::uint16_t, 2>{3, 65530}.data());
+  }
+  EXPECT_THAT(values(*open({path}, {"t"}), 0), ElementsAre(5, 40000, 0, 0));
+}
+
+TEST(Arrays, APlainNanIsMissingOnlyWhereAMaskIsBound) {
+  const ScratchFolder folder;
+  const auto file = write(folder / "nan.h5", {{"t", {1, 1}, std::nanf("")}});
+  EXPECT_THAT(values(*open_with({file}, {"t"}, {{"--normalize", "t=1:2"}}), 0), ElementsAre(::testing::IsNan()));
+  const auto masked = open_with({file}, {"t", "mask"}, {{"--bind", "mask=valid:t"}});
+  EXPECT_THAT(values(*masked, 0), ElementsAre(0));
+  EXPECT_THAT(values(*masked, 1), ElementsAre(0));
+}
+
+TEST(Arrays, AVirtualDatasetNeedsItsFiles) {
+  using hdf5::Handle;
+  const ScratchFolder folder;
+  const auto source = write(folder / "source.h5", {{"t", {2}, 7}});
+  const std::string path = folder / "virtual.h5";
+  {
+    const Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, *hdf5::unlocked_access()));
+    const hsize_t rows = 2;
+    const Handle space(H5Screate_simple(1, &rows, nullptr));
+    const Handle creation(H5Pcreate(H5P_DATASET_CREATE));
+    H5Pset_virtual(*creation, *space, "source.h5", "t", *space);
+    const Handle set(H5Dcreate2(*file, "t", H5T_NATIVE_FLOAT, *space, H5P_DEFAULT, *creation, H5P_DEFAULT));
+  }
+  EXPECT_THAT(values(*open({path}, {"t"}), 0), ElementsAre(7, 8));
+  std::filesystem::remove(source);
+  EXPECT_THAT(refusal([&] { open({path}, {"t"}); }), HasSubstr("'t' needs source.h5"));
 }
 
 // The expected values are those that fixtures/make_netcdf.py prints.

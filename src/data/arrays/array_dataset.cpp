@@ -1,6 +1,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
 
 #include "base/fail.hpp"
 #include "data/arrays/array_plan.hpp"
@@ -22,10 +25,11 @@ struct Cut {
 /// Writes an input's values in order, each normalised as its channel is.
 class Filler {
  public:
-  Filler(const Input& input, float missing, float* out)
+  Filler(const Input& input, float missing, bool masks, float* out)
       : normalization_(input.normalization),
         values_per_channel_(element_count(input.field.shape) / std::ssize(normalization_.means)),
         missing_(missing),
+        masks_(masks),
         out_(out) {}
 
   template <typename Stored>
@@ -33,7 +37,10 @@ class Filler {
     float* const out = out_ + written_;
     backwards ? std::reverse_copy(run, run + count, out) : std::copy(run, run + count, out);
     if (validity) {
-      for (float& value : std::span(out, count)) value = is_missing(value) ? 0 : 1;
+      for (float& value : std::span(out, count)) value = std::isnan(value) ? 0 : 1;
+    } else if (masks_) {
+      std::replace_if(
+          out, out + count, [](float value) { return std::isnan(value); }, std::bit_cast<float>(kMissingBits));
     }
     for (const std::int64_t end = written_ + count; written_ < end;) {
       const std::int64_t channel = written_ / values_per_channel_;
@@ -52,9 +59,21 @@ class Filler {
   const Normalization& normalization_;
   std::int64_t values_per_channel_;
   float missing_;
+  bool masks_;
   float* out_;
   std::int64_t written_ = 0;
 };
+
+/// Sorted as text, step_10 comes before step_2.
+void require_order_of_numbers(const std::vector<std::string>& paths) {
+  const auto comes_later = [](const std::string& a, const std::string& b) {
+    return strverscmp(a.c_str(), b.c_str()) > 0;
+  };
+  const auto wrong = std::ranges::adjacent_find(paths, comes_later);
+  if (wrong == paths.end() || !std::ranges::is_sorted(paths)) return;
+  refuse("{} comes before {} in the series; give the files in a list, in their order, as `ls -v` writes it", wrong[0],
+         wrong[1]);
+}
 
 /// Samples that are put together from parts of stored rows.
 class ArrayDataset final : public Dataset {
@@ -65,10 +84,14 @@ class ArrayDataset final : public Dataset {
         plan_(std::move(plan)),
         augmentation_(source.augmentation),
         missing_(source.missing_value) {
-    for (const Input& input : plan_.inputs) fields_.push_back(input.field);
+    for (const Input& input : plan_.inputs) {
+      fields_.push_back(input.field);
+      masks_ = masks_ || std::ranges::any_of(input.pieces, &Piece::validity);
+    }
     // Files may be unrelated runs, so a sample never spans two; but files of one sample each can only be one series.
     const FileRows& files = stored_->file_rows();
     if (source.images.arrays.sample_per_file) {
+      if (plan_.steps.size() > 1) require_order_of_numbers(paths);
       file_names_ = paths;
       add_series({0, files.total()});
     } else {
@@ -107,7 +130,8 @@ class ArrayDataset final : public Dataset {
       const std::int64_t row = row_of(samples[i]);
       for (std::size_t field = 0; field < fields_.size(); ++field) {
         const Input& input = plan_.inputs[field];
-        Filler filler(input, missing_, reinterpret_cast<float*>(arrays[field] + i * input.field.sample_bytes()));
+        Filler filler(input, missing_, masks_,
+                      reinterpret_cast<float*>(arrays[field] + i * input.field.sample_bytes()));
         for (const Piece& piece : input.pieces) add_piece(piece, row, input.on_the_grid ? cut : Cut{}, room, filler);
       }
     }
@@ -172,6 +196,7 @@ class ArrayDataset final : public Dataset {
   ArrayPlan plan_;
   std::optional<RandomKey> augmentation_;
   float missing_;
+  bool masks_ = false;  // a `valid:` mask is bound, so a plain NaN is missing rather than a fault
   std::vector<Field> fields_;
   FileRows series_;                       // numbers the samples
   std::vector<std::int64_t> first_rows_;  // by series: the row of its first sample

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -15,12 +16,17 @@ class Packing {
   /// From the dataset's attributes. Hold hdf5::lock().
   explicit Packing(hid_t dataset);
 
-  bool changes_values() const { return scale_ != 1 || offset_ != 0 || marks_missing_values(); }
-  bool marks_missing_values() const { return !missing_.empty(); }
+  bool changes_values() const { return scale_ != 1 || offset_ != 0 || wrap_ != 0 || marks_missing_values(); }
+  bool marks_missing_values() const { return !missing_.empty() || least_ > -kAny || most_ < kAny; }
 
   void unpack(std::span<float> values) const;
 
  private:
+  static constexpr float kAny = std::numeric_limits<float>::infinity();
+
+  float wrap_ = 0;  // what makes a negative number unsigned
+  float least_ = -kAny;
+  float most_ = kAny;
   double scale_ = 1;
   double offset_ = 0;
   std::vector<float> missing_;

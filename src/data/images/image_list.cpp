@@ -8,6 +8,7 @@
 #include <map>
 
 #include "base/fail.hpp"
+#include "data/hdf5_classes.hpp"
 #include "data/list_text.hpp"
 #include "storage/storage.hpp"
 
@@ -63,6 +64,19 @@ std::optional<std::int32_t> whole_number(std::string_view text) {
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (error != std::errc{} || end != text.end() || !(std::abs(value) < 0x1p24) || value != std::trunc(value)) return {};
   return static_cast<std::int32_t>(value);
+}
+
+/// Empty if it has none. `labelled` is what the lines before it were.
+std::string fault_of_label(const Line& line, std::optional<bool> labelled) {
+  const auto label = whole_number(line.label);
+  if (!label && !line.label.empty()) {
+    return fmt::format("the label {:?} is not a whole number below 2^24", line.label.substr(0, kQuotedBytes));
+  }
+  if (label.value_or(0) != 0 && line.label.ends_with(".000")) {
+    return fmt::format("the label {:?} could be {} or {}000; write it without a point", line.label, *label, *label);
+  }
+  if (labelled.value_or(label.has_value()) == label.has_value()) return {};
+  return label ? "has a label, but the lines before it have none" : "has no label, but the lines before it have";
 }
 
 /// Tells whether files exist with one listing of each folder, since a question for each file takes hours on a
@@ -183,15 +197,7 @@ void visit_image_list(const std::string& list, const std::string& root, bool may
     if (!exists && !(may_lack_files && could_be_path(line.name))) {
       fail(fmt::format("{:?} is not in {}", line.name.substr(0, kQuotedBytes), bases.describe()));
     }
-    if (!label && !line.label.empty()) {
-      fail(fmt::format("the label {:?} is not a whole number below 2^24", line.label.substr(0, kQuotedBytes)));
-    }
-    if (label.value_or(0) != 0 && line.label.ends_with(".000")) {
-      fail(fmt::format("the label {:?} could be {} or {}000; write it without a point", line.label, *label, *label));
-    }
-    if (labelled.value_or(label.has_value()) != label.has_value()) {
-      fail(label ? "has a label, but the lines before it have none" : "has no label, but the lines before it have");
-    }
+    if (const std::string fault = fault_of_label(line, labelled); !fault.empty()) fail(fault);
     labelled = label.has_value();
     visit(bases.folder(), bases.from(bases.folder(), line.name), label);
   }
@@ -207,6 +213,7 @@ std::vector<std::string> class_names(const std::string& location) {
     });
     return names;
   }
+  if (names = hdf5_class_names(location); !names.empty()) return names;
   const std::string text = storage::read_file(location, kMaxListBytes);
   // A class may be called #.
   for (ListLines lines(text, "# "); lines.next();) names.emplace_back(lines.line());
