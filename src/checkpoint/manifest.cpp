@@ -73,7 +73,7 @@ RunPosition position_of(const Json& json) {
                        .samples = count_at(json, "samples", 0, std::int64_t{1} << 61),
                        .seconds = json.at("seconds"),
                        .global_batch = count_at(json, "global_batch", 1),
-                       .asked_batch = count_at(json, "asked_batch", 1),
+                       .asked_batch = count_at(json, "asked_batch", 0),
                        .micro_batch = count_at(json, "micro_batch", 1),
                        .sync_batchnorm = json.at("sync_batchnorm"),
                        .next_batches = json.at("next_batches").get<std::vector<std::int64_t>>()};

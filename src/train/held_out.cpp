@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "storage/storage.hpp"
+#include "train/run_definition.hpp"
 
 namespace windlass {
 namespace {
@@ -73,6 +74,13 @@ std::int64_t HeldOut::TestNet::periodic_samples() const {
 std::string HeldOut::description() const {
   const auto count = empty() ? "none" : std::to_string(nets_.front().data.samples->size());
   return count + " for validation" + (left_out_.empty() ? "" : " (" + left_out_ + " cannot be read: give --val)");
+}
+
+std::uint64_t HeldOut::checksum() const {
+  RandomKey key;
+  if (empty()) return 0;
+  for (const Setting& setting : definition_of(*nets_.front().data.samples)) key = key.fork(setting.value);
+  return key.bits;
 }
 
 std::uint64_t HeldOut::fingerprint() const {

@@ -32,6 +32,9 @@ class HeldOut {
   /// Covers what would make workers disagree on their collectives.
   std::uint64_t fingerprint() const;
 
+  /// Of the main net's data.
+  std::uint64_t checksum() const;
+
   /// Collective over the workers. Only the main net is ever run on more than its `test_iter` batches.
   std::optional<Scores> evaluate(const Arenas& arenas, Validation validation);
 

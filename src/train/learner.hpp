@@ -45,6 +45,9 @@ class Learner {
   /// Nothing if there are no held-out samples.
   virtual std::optional<Scores> validate(Validation validation) = 0;
 
+  /// Changes with the held-out samples, as far as that can be told quickly. For the first worker only.
+  virtual std::uint64_t validation_checksum() const { return 0; }
+
   /// The reconciled model as the contents of a file; nothing if any of its values is not finite. For one worker only.
   virtual std::optional<std::string> serialize() const = 0;
 

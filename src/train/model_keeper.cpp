@@ -22,15 +22,23 @@ std::optional<BestScore> score_of(std::int64_t step, const Scores& scores) {
   return BestScore{step, "accuracy", accuracy->value(), scores.samples};
 }
 
-// A complete validation cannot be compared with one of a part. Periodic ones differ only if the user has changed them.
-bool improves(const BestScore& score, const std::optional<BestScore>& best, Validation validation) {
+bool comparable(const BestScore& a, const BestScore& b) {
+  return a.name == b.name && a.samples == b.samples && a.data == b.data;
+}
+
+bool improves(const BestScore& score, const std::optional<BestScore>& best) {
   if (!std::isfinite(score.value)) return false;
   if (!best) return true;
-  if (score.name != best->name || score.samples != best->samples) return validation == Validation::periodic;
+  if (!comparable(score, *best)) return false;
   return score.name == kLoss ? score.value < best->value : score.value > best->value;
 }
 
 }  // namespace
+
+ModelKeeper::ModelKeeper(const RunSettings& settings, const LoopParts& parts)
+    : settings_(settings),
+      parts_(parts),
+      validation_data_(parts.folder ? fmt::format("{:016x}", parts.learner.validation_checksum()) : "") {}
 
 void ModelKeeper::write(std::int64_t step, const std::string& location) const {
   parts_.folder->lease().confirm();
@@ -53,11 +61,17 @@ void ModelKeeper::save_final(std::int64_t step) const {
 
 bool ModelKeeper::consider(std::int64_t step, const Scores& scores, Validation validation) const {
   if (parts_.options.keep == 0 && !parts_.options.patience) return false;
-  const auto score = score_of(step, scores);
+  auto score = score_of(step, scores);
   bool out_of_patience = false;
   if (parts_.folder && score) {
     RunFolder& folder = *parts_.folder;
-    if (improves(*score, folder.best(), validation)) {
+    score->data = validation_data_;
+    // A complete validation may cover more than the periodic ones. Those differ only if the user has changed them.
+    if (validation == Validation::periodic && folder.best() && !comparable(*score, *folder.best())) {
+      folder.set_best_aside();
+      parts_.progress.say("the validation has changed, so the best model so far moves to replaced/");
+    }
+    if (improves(*score, folder.best())) {
       write(step, storage::join(folder.next_best_folder(step), parts_.learner.file_name()));
       folder.record_best(*score);
     }

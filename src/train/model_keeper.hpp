@@ -11,7 +11,7 @@ namespace windlass {
 /// a reconciled learner.
 class ModelKeeper {
  public:
-  ModelKeeper(const RunSettings& settings, const LoopParts& parts) : settings_(settings), parts_(parts) {}
+  ModelKeeper(const RunSettings& settings, const LoopParts& parts);
 
   void save_final(std::int64_t step) const;
 
@@ -25,6 +25,7 @@ class ModelKeeper {
 
   const RunSettings& settings_;
   const LoopParts& parts_;
+  std::string validation_data_;
 };
 
 }  // namespace windlass

@@ -60,6 +60,7 @@ class NetLearner : public Learner {
   std::map<std::int64_t, std::string> layers_by_weight() const override;
   std::vector<Setting> definition() const override;
   void save(StateWriter& state) override;
+  std::uint64_t validation_checksum() const override { return held_out_.checksum(); }
   void restore(const SavedState& state, std::int64_t next_batch) override;
   std::optional<std::string> serialize_saved(const SavedState& state) const override;
   void export_snapshot(const SavedState& state, const std::string& run) const override;

@@ -150,8 +150,11 @@ void Resumption::decide_on_length(const RunSettings& run) {
   if (found_.has_model && !is_own_) {
     refuse("{} holds a finished run, and no checkpoint to continue it from: choose another --out", out);
   }
-  if (!found_.finished || run.steps > found_.finished->planned_steps) return;
-  if (own_step() != found_.finished->steps) refuse("{} holds a finished run: choose another --out", out);
+  if (!found_.finished) return;
+  const auto [steps, planned_steps, patience] = *found_.finished;
+  const bool more_patient = options_.checkpoints.patience.value_or(patience + 1) > patience;
+  if (steps < planned_steps ? more_patient && run.steps > steps : run.steps > planned_steps) return;
+  if (own_step() != steps) refuse("{} holds a finished run: choose another --out", out);
   complete_ = true;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "base/fail.hpp"
 #include "checkpoint/checkpoint.hpp"
@@ -101,12 +102,12 @@ void RunFolder::begin(const JobLayout& layout, const Start& start) {
   for (const std::int64_t step : begun_steps(location_)) {
     if (!had_checkpoint(step)) remove_checkpoint(checkpoint_folder(location_, step));
   }
+  settle_best();
   if (!start.checkpoint) {
-    storage::remove(file(kBest));
+    set_best_aside();
   } else if (start.trains) {
     put_results_away(*start.checkpoint);
   }
-  settle_best();
   cut_metrics(start);
   metrics_ = storage::open_log(file(kMetrics));
   events_ = storage::open_log(file(tensorboard::file_name()));
@@ -121,10 +122,24 @@ void RunFolder::put_results_away(std::int64_t step) const {
   std::erase_if(names,
                 [](const std::string& name) { return !is_model(name) && name != kTrace && name != kSummaryName; });
   if (finished) step = read_finish(file(kSummaryName)).steps;
-  for (const std::string& name : names)
-    storage::copy(file(name), file(fmt::format("finished/step-{:08}/{}", step, name)), kManifestName);
+  std::string folder = file(fmt::format("finished/step-{:08}", step));
+  // These are then the remains of a move, or the work of a later job that kept no checkpoints.
+  if (!finished && storage::exists(storage::join(folder, kSummaryName))) folder = free_place_for("model");
+  for (const std::string& name : names) storage::copy(file(name), storage::join(folder, name), kManifestName);
   storage::remove(file(kSummaryName));
   for (const std::string& name : names) storage::remove(file(name));
+}
+
+std::string RunFolder::free_place_for(std::string_view name) const {
+  for (int number = 1;; ++number) {
+    if (auto place = file(fmt::format("replaced/{}-{}", name, number)); !storage::exists(place)) return place;
+  }
+}
+
+void RunFolder::set_best_aside() {
+  if (std::exchange(best_, std::nullopt)) storage::replace(file(kBest), free_place_for(kBest), kManifestName);
+  storage::remove(file(kBestRecord));
+  storage::remove(file(kBest));
 }
 
 void RunFolder::cut_metrics(const Start& start) const {

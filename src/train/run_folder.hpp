@@ -26,6 +26,7 @@ struct BestScore {
   std::string name;  // of what is compared
   double value = 0;
   std::int64_t samples = 0;
+  std::string data;  // a checksum of the validation data
 };
 
 /// What the training loop measured on one worker.
@@ -47,6 +48,7 @@ struct LoopResult {
 /// How a run went. Its counts and times are those of its last job.
 struct Summary {
   RunSettings run;
+  int patience = 0;
   bool sync_batchnorm = false;
   std::string device;
   int threads = 0;
@@ -65,6 +67,7 @@ struct FolderContents {
   struct Finish {
     std::int64_t steps = 0;
     std::int64_t planned_steps = 0;
+    int patience = 0;  // 0 for none
 
     bool operator==(const Finish&) const = default;
   };
@@ -119,6 +122,9 @@ class RunFolder {
   std::string next_best_folder(std::int64_t step) const;
   void record_best(const BestScore& best);
 
+  /// Moves best/ to replaced/, for when later scores cannot be compared with its own.
+  void set_best_aside();
+
   /// Where the timeline goes.
   std::string trace_location() const;
 
@@ -129,6 +135,7 @@ class RunFolder {
   std::string file(std::string_view name) const;
   void append(const std::string& line, const std::string& event) const;
   void put_results_away(std::int64_t step) const;
+  std::string free_place_for(std::string_view name) const;
   void settle_best();
   void cut_metrics(const Start& start) const;
 

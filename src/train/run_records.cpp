@@ -95,7 +95,11 @@ Json json_of(const StepProfile& step, const LoopResult& loop) {
 }
 
 Json json_of(const BestScore& best) {
-  return {{"step", best.step}, {"name", best.name}, {"value", best.value}, {"validation_samples", best.samples}};
+  return {{"step", best.step},
+          {"name", best.name},
+          {"value", best.value},
+          {"validation_samples", best.samples},
+          {"validation_checksum", best.data}};
 }
 
 }  // namespace
@@ -136,6 +140,7 @@ std::string summary_text(const Summary& summary, const std::optional<BestScore>&
   const LoopResult& loop = summary.loop;
   Json json = {{"iterations", loop.last_step},
                {"planned_iterations", run.steps},
+               {"patience", summary.patience},
                {"resumed_at", loop.first_step},
                {"epochs", run.epochs_after(loop.last_step)},
                {"global_batch", run.global_batch},
@@ -161,13 +166,14 @@ std::string summary_text(const Summary& summary, const std::optional<BestScore>&
 
 BestScore read_best(const std::string& location) {
   return read_record(location, [](const Json& json) {
-    return BestScore{json.at("step"), json.at("name"), json.at("value"), json.at("validation_samples")};
+    return BestScore{json.at("step"), json.at("name"), json.at("value"), json.at("validation_samples"),
+                     json.at("validation_checksum")};
   });
 }
 
 FolderContents::Finish read_finish(const std::string& summary_location) {
   return read_record(summary_location, [](const Json& json) {
-    return FolderContents::Finish{json.at("iterations"), json.at("planned_iterations")};
+    return FolderContents::Finish{json.at("iterations"), json.at("planned_iterations"), json.value("patience", 0)};
   });
 }
 

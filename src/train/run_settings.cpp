@@ -36,10 +36,16 @@ double asked_batch(const TrainOptions& options, const Solver& solver, const RunS
   return static_cast<double>(options.batch.value_or(sizes.net_batch)) * static_cast<double>(solver.iter_size);
 }
 
+/// 0 where a global batch alone was asked for, now or earlier: then any --batch is a change.
+double batch_to_compare(const TrainOptions& options, const Solver& solver, const RunSizes& sizes) {
+  const bool only_global = options.global_batch || (options.resumed && options.resumed->asked_batch == 0);
+  return only_global && !options.batch ? 0 : asked_batch(options, solver, sizes);
+}
+
 std::int64_t choose_global_batch(const TrainOptions& options, const Solver& solver, const RunSizes& sizes) {
-  const double asked = asked_batch(options, solver, sizes);
-  double total = asked * sizes.workers;
-  if (options.resumed && static_cast<double>(options.resumed->asked_batch) == asked) {
+  double total = asked_batch(options, solver, sizes) * sizes.workers;
+  if (options.resumed &&
+      static_cast<double>(options.resumed->asked_batch) == batch_to_compare(options, solver, sizes)) {
     total = static_cast<double>(options.resumed->global_batch);
   }
   if (options.global_batch) total = static_cast<double>(*options.global_batch);
@@ -162,7 +168,7 @@ RunSettings choose_run_settings(const TrainOptions& options, const Solver& solve
                   .seed = choose_seed(options, solver),
                   .sharding = options.sharding,
                   .optimizer = choose_optimizer(options, solver)};
-  run.asked_batch = static_cast<std::int64_t>(std::min(asked_batch(options, solver, sizes), 0x1p53));
+  run.asked_batch = static_cast<std::int64_t>(std::min(batch_to_compare(options, solver, sizes), 0x1p53));
   choose_micro_batch(options, solver, sizes.workers, run);
   if (options.resumed) run.stream_shift = options.resumed->samples / run.global_batch - options.resumed->step;
   run.epoch_samples = epoch_samples(run.sharding, sizes.samples, run.global_batch, sizes.workers);

@@ -124,9 +124,13 @@ class TrainingJob {
     });
     exchange_->finish();
     const auto& scores = outcome.loop.validation;
-    progress().say(fmt::format("{} is already finished, after {} steps{}; a larger --iters or --epochs extends it",
+    if (!is_worker()) return outcome;
+    const bool ended_early = outcome.loop.last_step < trainee_->settings().steps;
+    progress().say(fmt::format("{} is already finished, after {} steps{}; a larger {} extends it",
                                storage::public_name(options_.out), outcome.loop.last_step,
-                               scores ? " (" + to_string(*scores) + ")" : ""));
+                               scores ? " (" + to_string(*scores) + ")" : "",
+                               ended_early ? "--patience" : "--iters or --epochs"));
+    say_unread_weights();
     return outcome;
   }
 
@@ -194,6 +198,13 @@ class TrainingJob {
     }
     progress().say("folder: " + storage::public_name(location_));
     if (resumption_->state() != nullptr) progress().say(resumption_->description(run));
+    say_unread_weights();
+  }
+
+  void say_unread_weights() const {
+    if (options_.resumed && !options_.weights.empty())
+      progress().say(
+          "--weights is not read: the checkpoint has the weights. To start from others, choose another --out");
   }
 
   void trace_from_here() {
@@ -245,6 +256,7 @@ class TrainingJob {
 
   void conclude(const LoopResult& result, JobStatistics job) const {
     const Summary summary{.run = trainee_->settings(),
+                          .patience = options_.checkpoints.patience.value_or(0),
                           .sync_batchnorm = trainee_->syncs_batch_norm(),
                           .device = machine_.device.backend->description(),
                           .threads = machine_.threads,

@@ -178,6 +178,46 @@ TEST_F(Resuming, TheWeightsThatARunStartedFromMayBeGone) {
   expect_same_model("halves", "whole");
 }
 
+TEST_F(Resuming, ABatchThatIsGivenCountsEvenIfItIsTheNets) {
+  const std::string train = "train --net linear.prototxt --no-val --out run ";
+  succeed(1, train + "--global-batch 20 --iters 1");
+  succeed(1, train + "--iters 2");
+  EXPECT_EQ(summary("run")["global_batch"], 20);
+  succeed(1, train + "--batch 8 --iters 3");
+  EXPECT_EQ(summary("run")["global_batch"], 8);
+}
+
+TEST_F(Resuming, AnotherMeanImageMakesAnotherRun) {
+  folder_.write("mean.prototxt", R"(
+layer { name: "in" type: "Data" top: "data" top: "label" data_param { source: "train.h5" batch_size: 4 }
+        transform_param { mean_file: "mean.binaryproto" } }
+layer { name: "fc" type: "InnerProduct" bottom: "data" top: "fc" inner_product_param { num_output: 9 } }
+layer { name: "loss" type: "SoftmaxWithLoss" bottom: "fc" bottom: "label" })");
+  const std::string train = "train --net mean.prototxt --no-val --out run --iters ";
+  succeed(1, "convert train.h5 --limit 2 --mean-file mean.binaryproto --out two.h5");
+  succeed(1, train + "1");
+  succeed(1, train + "2");
+  fs::remove(folder_ / "mean.binaryproto");
+  succeed(1, "convert train.h5 --limit 3 --mean-file mean.binaryproto --out three.h5");
+  expect_failure(windlass(1, train + "3"), 2, "the mean of data");
+}
+
+TEST_F(Resuming, NoModelThatAKilledJobLeftIsRemovedOrOverwritten) {
+  const std::string train = "train --net linear.prototxt --val-every 2 --out run --iters ";
+  succeed(1, train + "4");
+  fs::copy(folder_ / "run", folder_ / "first", fs::copy_options::recursive);
+  succeed(1, train + "8 --keep 0");
+  fs::remove(folder_ / "run/summary.json");
+  succeed(1, train + "6");
+  expect_same_model("run/finished/step-00000004", "first");
+
+  // As before the first checkpoint.
+  fs::copy(folder_ / "run/best", folder_ / "best", fs::copy_options::recursive);
+  for (const char* name : {"checkpoints", "summary.json", "model.caffemodel"}) fs::remove_all(folder_ / "run" / name);
+  succeed(1, train + "2 --weights run/best");
+  expect_same_model("run/replaced/best-1", "best");
+}
+
 TEST_F(Resuming, TheBestModelIsKeptAndPatienceEndsARun) {
   // The held-out labels are wrong, so their loss rises with every step.
   Samples wrong = banded_images(40);
@@ -192,7 +232,16 @@ TEST_F(Resuming, TheBestModelIsKeptAndPatienceEndsARun) {
   EXPECT_EQ(summary("run")["best"]["step"], 5);
   EXPECT_EQ(summary("run")["best"]["value"], summary("five")["validation"]["loss"]);
   expect_same_model("run/best", "five");
-  EXPECT_THAT(succeed(1, train + "--iters 100 --patience 3 --out run"), HasSubstr("already finished, after 20 steps"));
+  EXPECT_THAT(succeed(1, train + "--iters 200 --patience 3 --out run"),
+              AllOf(HasSubstr("already finished, after 20 steps"), HasSubstr("a larger --patience")));
+  succeed(1, train + "--iters 100 --patience 4 --out run");
+  EXPECT_EQ(summary("run")["iterations"], 25);
+
+  // Other data, on which every step improves.
+  write_hdf5(folder_ / "wrong.h5", banded_images(40));
+  succeed(1, train + "--iters 60 --patience 5 --out run");
+  EXPECT_EQ(summary("run")["best"]["step"], 60);
+  expect_same_model("run/replaced/best-1", "five");
   expect_failure(windlass(1, "train --net linear.prototxt --val-every 0 --patience 1"), 2,
                  "--patience needs validations");
 }

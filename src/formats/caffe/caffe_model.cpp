@@ -1,6 +1,7 @@
 #include "formats/caffe/caffe_model.hpp"
 
 #include "formats/caffe/caffemodel.hpp"
+#include "formats/caffe/layer.hpp"
 #include "formats/caffe/lowering.hpp"
 
 namespace windlass::caffe {
@@ -77,6 +78,8 @@ class CaffeModel final : public Model {
       for (const Source::Top& top : source.tops) {
         const std::string text = top.transform ? top.transform->as_text("mean_file") : "";
         if (!text.empty()) texts.emplace_back("the transform of " + top.name, text);
+        if (top.transform && top.transform->has("mean_file"))
+          texts.emplace_back("the mean of " + top.name, describe_mean(*top.transform, *registry_));
       }
     }
     for (const Block& layer : train_.definition.layers) texts.emplace_back(layer.text("name"), layer.as_text("name"));

@@ -133,6 +133,9 @@ op::Window read_window(const Block& options, const Shape& input, const std::opti
 /// `field`, given once or once per axis, for each of `axes` axes.
 Shape per_axis(const Block& options, std::string_view field, std::size_t axes, std::int64_t otherwise);
 
+/// Identifies a transform's mean_file by its contents, since its path may change.
+std::string describe_mean(const Block& transform, const BlobRegistry& registry);
+
 /// A data layer's top for this feed: floats, with `transform` (a transform_param) applied if there is one.
 TensorId preprocess(const Layer& layer, TensorId feed, const std::optional<Block>& transform);
 

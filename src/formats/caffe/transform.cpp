@@ -2,10 +2,13 @@
 
 #include "formats/caffe/caffemodel.hpp"
 #include "formats/caffe/layer.hpp"
+#include "storage/local_file.hpp"
 #include "storage/storage.hpp"
 
 namespace windlass::caffe {
 namespace {
+
+std::string saved_mean_name(const Block& transform) { return "mean_file " + transform.text("mean_file"); }
 
 /// Stands in for a file that is not there, as a layer of its own with one frozen blob.
 TensorId saved_mean(const Layer& layer, const Block& transform, const std::string& name, const Shape& sample,
@@ -51,7 +54,7 @@ TensorId mean_of(const Layer& layer, const Block& transform, TensorId feed) {
   if (transform.has("mean_file")) {
     if (transform.has("mean_value")) transform.refuse_at("mean_value", "give either mean_file or mean_value");
     const std::string path = locate(transform.text("mean_file"), transform.file());
-    const std::string name = "mean_file " + transform.text("mean_file");
+    const std::string name = saved_mean_name(transform);
     if (layer.assembly.registry.find(name) != nullptr || !storage::exists(path)) {
       return saved_mean(layer, transform, name, sample, *layer.field_behind(feed));
     }
@@ -68,6 +71,12 @@ TensorId mean_of(const Layer& layer, const Block& transform, TensorId feed) {
 }
 
 }  // namespace
+
+std::string describe_mean(const Block& transform, const BlobRegistry& registry) {
+  if (registry.find(saved_mean_name(transform)) != nullptr) return "not from a file";
+  const storage::MappedFile file(storage::fetch(locate(transform.text("mean_file"), transform.file())));
+  return fmt::format("a file with the checksum {:016x}", RandomKey{}.fork(file.bytes()).bits);
+}
 
 TensorId preprocess(const Layer& layer, TensorId feed, const std::optional<Block>& transform) {
   const TensorId positions = layer.assembly.net.positions;

@@ -69,6 +69,8 @@ class LogisticLearner final : public Learner {
     return score_rows(*held_out_, weights, workers(), site_.machine.threads);
   }
 
+  std::uint64_t validation_checksum() const override { return held_out_ ? sample_checksum(*held_out_) : 0; }
+
   std::optional<std::string> serialize() const override { throw std::logic_error("no rank holds the logistic model"); }
   std::string file_name() const override { return kModelFolder; }
   bool writes_own_model() const override { return true; }

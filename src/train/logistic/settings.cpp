@@ -139,4 +139,6 @@ std::string to_string(const SparseRule& rule) {
                      rule.scaled ? " on scaled features" : "", rule.l1, rule.l2);
 }
 
+std::uint64_t sample_checksum(const SparseText& text) { return sample_of(text).checksum; }
+
 }  // namespace windlass

@@ -20,4 +20,7 @@ LogisticSettings choose_logistic_settings(const TrainOptions& options, const Spa
 
 std::string to_string(const SparseRule& rule);
 
+/// Of some evenly spaced rows.
+std::uint64_t sample_checksum(const SparseText& text);
+
 }  // namespace windlass
