@@ -1,5 +1,7 @@
 #include "data/hdf5_classes.hpp"
 
+#include <set>
+
 #include "data/hdf5_calls.hpp"
 #include "data/writers.hpp"
 #include "storage/storage.hpp"
@@ -24,6 +26,8 @@ std::vector<std::string> hdf5_class_names(const std::string& location) {
   names.reserve(count);
   for (const char* text : texts) names.emplace_back(text == nullptr ? "" : text);
   H5Treclaim(*type, *space, H5P_DEFAULT, static_cast<void*>(texts.data()));
+  // A user's file may have a name for each sample there.
+  if (std::set(names.begin(), names.end()).size() < names.size() || H5Lexists(*file, "id", H5P_DEFAULT) <= 0) return {};
   return names;
 }
 

@@ -67,7 +67,8 @@ bool ModelKeeper::consider(std::int64_t step, const Scores& scores, Validation v
     RunFolder& folder = *parts_.folder;
     score->data = validation_data_;
     // A complete validation may cover more than the periodic ones. Those differ only if the user has changed them.
-    if (validation == Validation::periodic && folder.best() && !comparable(*score, *folder.best())) {
+    if (const auto& best = folder.best();
+        best && (validation == Validation::periodic ? !comparable(*score, *best) : score->data != best->data)) {
       folder.set_best_aside();
       parts_.progress.say("the validation has changed, so the best model so far moves to replaced/");
     }

@@ -97,6 +97,8 @@ TEST(Arrays, FilesOfOneSampleFormOneSeries) {
   EXPECT_THAT(values(*data, 2, {7}), ElementsAre(70));
   EXPECT_EQ(data->id(7), "7.h5");
 
+  for (const char* name : {"t0.25.nc", "t0.5.nc"}) write(folder / name, {{"t", {2}}});
+  EXPECT_EQ(open_with({folder / "*.nc"}, {"t", "y"}, {{"--sample-per-file", ""}, {"--bind", "y=t@1"}})->size(), 1);
   write(folder / "10.h5", {{"t", {2, 2}}});
   EXPECT_THAT(
       refusal([&] { open_with({folder / "*.h5"}, {"t", "y"}, {{"--sample-per-file", ""}, {"--bind", "y=t@1"}}); }),

@@ -83,10 +83,12 @@ TEST_F(CaffeRefusals, WhatWouldDependOnHowWorkersDivideTheBatchIsRefused) {
 TEST_F(CaffeRefusals, SequencesKeepTheirSamplesApartToo) {
   const auto after_sequences = [&](const std::string& layers) {
     return refusal([&] {
-      bind_phases(load("layer { name: 'in' type: 'CoSData' top: 'steps' top: 'flags' cos_data_param { batch_size: 4 "
-                       "top { name: 'steps' transpose: true } top { name: 'flags' } } }\n" +
-                       layers),
-                  {{"steps", {4, 4}}, {"flags", {4}}});
+      const auto model = bind_phases(
+          load("layer { name: 'in' type: 'CoSData' top: 'steps' top: 'flags' cos_data_param { batch_size: 4 "
+               "top { name: 'steps' transpose: true } top { name: 'flags' } } }\n" +
+               layers),
+          {{"steps", {4, 4}}, {"flags", {4}}});
+      model->build(Phase::train, 1);
     });
   };
   for (const char* type : {"Softmax", "Reduction", "Tile", "Slice"}) {
@@ -98,6 +100,14 @@ TEST_F(CaffeRefusals, SequencesKeepTheirSamplesApartToo) {
               HasSubstr("steps x samples"));
   EXPECT_THAT(after_sequences(layer("x", "Reshape", "flags", "reshape_param { shape { dim: 2 dim: -1 } }")),
               HasSubstr("a multiple of the batch"));
+  EXPECT_EQ(after_sequences(layer("x", "Reshape", "steps", "reshape_param { shape { dim: [-1, 1, 4] } }") +
+                            dense("y", "x", 2)),
+            "nothing was refused");
+  // What a sample has once may be given to each of its steps.
+  EXPECT_EQ(after_sequences(layer("x", "Reshape", "flags", "reshape_param { shape { dim: [1, -1, 4] } }") +
+                            layer("y", "Tile", "x", "tile_param { axis: 0 tiles: 4 }") +
+                            layer("z", "Eltwise", "y", "bottom: 'steps'")),
+            "nothing was refused");
   // As many classes as samples do not make rows of steps look like steps x samples.
   EXPECT_EQ(after_sequences(layer("x", "Reshape", "steps", "reshape_param { shape { dim: -1 dim: 4 } }") +
                             layer("y", "Softmax", "x")),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cctype>
 #include <cmath>
 #include <cstring>
 
@@ -64,10 +65,14 @@ class Filler {
   std::int64_t written_ = 0;
 };
 
-/// Sorted as text, step_10 comes before step_2.
+/// Sorted as text, step_10 comes before step_2. But 0.25 rightly comes before 0.5.
 void require_order_of_numbers(const std::vector<std::string>& paths) {
   const auto comes_later = [](const std::string& a, const std::string& b) {
-    return strverscmp(a.c_str(), b.c_str()) > 0;
+    const std::string_view shared(a.begin(), std::ranges::mismatch(a, b).in1);
+    const auto point = shared.find_last_not_of("0123456789");
+    const bool in_fraction = point > 0 && point < shared.size() && shared[point] == '.' &&
+                             std::isdigit(static_cast<unsigned char>(shared[point - 1])) != 0;
+    return !in_fraction && strverscmp(a.c_str(), b.c_str()) > 0;
   };
   const auto wrong = std::ranges::adjacent_find(paths, comes_later);
   if (wrong == paths.end() || !std::ranges::is_sorted(paths)) return;

@@ -24,14 +24,15 @@ int joining_axis(Layer& layer, const Block& options, const char* field) {
 }
 
 /// Where the samples are after a change of shape, unless that mixes them.
-std::optional<Samples> samples_after(Samples before, const Shape& x, const Shape& y, std::int64_t batch) {
+std::optional<Samples> samples_after(Samples before, const Shape& x, const Shape& y, std::int64_t batch,
+                                     bool samples_second) {
   const std::int64_t rows = y.empty() ? 1 : y[0];
-  const bool samples_second = y.size() > 1 && y[1] == batch;
   const auto only_if = [](bool kept, Samples after) { return kept ? std::optional(after) : std::nullopt; };
   switch (before) {
     case Samples::absent:
       break;
     case Samples::leading:
+      if (samples_second && rows == 1 && x[0] == batch) return Samples::by_step;
       return only_if(!y.empty() && rows % batch == 0, before);
     case Samples::by_step:
       return samples_second && rows == x[0] ? before : only_if(rows % (x[0] * batch) == 0, Samples::flat_steps);
@@ -44,10 +45,13 @@ std::optional<Samples> samples_after(Samples before, const Shape& x, const Shape
   return before;
 }
 
-Tops reshape_to(Layer& layer, const Block& options, const Shape& y) {
+/// At a batch of 1, the shape alone does not tell whether its second axis is the samples'.
+Tops reshape_to(Layer& layer, const Block& options, const Shape& y, bool second_may_be_samples) {
+  const std::int64_t batch = layer.assembly.batch();
   const Shape x = layer.shape(layer.bottoms[0]);
   const TensorId top = layer.reshape(layer.bottoms[0], y);
-  const auto samples = samples_after(layer.samples, x, y, layer.assembly.batch());
+  const auto samples =
+      samples_after(layer.samples, x, y, batch, second_may_be_samples && y.size() > 1 && y[1] == batch);
   if (!samples)
     options.refuse_at({}, "reshaping {} to {} mixes samples, which workers divide", to_string(x), to_string(y));
   layer.samples = *samples;
@@ -102,7 +106,7 @@ Tops flatten(Layer& layer) {
   Shape shape = layer.shape(layer.bottoms[0]);
   shape[first] = element_count(std::span(shape).subspan(first, last - first + 1));
   shape.erase(shape.begin() + first + 1, shape.begin() + last + 1);
-  return reshape_to(layer, options, shape);
+  return reshape_to(layer, options, shape, layer.time_major() && (first > 1 || first == last));
 }
 
 /// A first extent that the file wrote for its own batch size, at the size that is being built.
@@ -121,9 +125,13 @@ Tops reshape(Layer& layer) {
   const auto end = options.at_least(-1, "num_axes") < 0 ? rank : first + options.integer("num_axes");
   if (first < 0 || first > end || end > rank) options.refuse_at("axis", "the input {} has no such axes", to_string(x));
 
-  const bool moves_batch = first == 0 && (layer.samples == Samples::leading || layer.samples == Samples::stacked);
+  const Shape extents = options.child("shape").all<std::int64_t>("dim");
+  const bool may_have_ones = first == 0 && extents.size() > 1 && layer.assembly.own_batch > 1;
+  const bool samples_lead = layer.samples == Samples::leading || layer.samples == Samples::stacked;
+  const bool makes_one_step = may_have_ones && extents[0] == 1 && extents[1] == -1;
+  const bool moves_batch = first == 0 && samples_lead && !makes_one_step;
   Shape y(x.begin(), x.begin() + first);
-  for (const auto extent : options.child("shape").all<std::int64_t>("dim")) {
+  for (const auto extent : extents) {
     if (extent == 0 && y.size() >= x.size())
       options.refuse_at("shape", "the input {} has no axis {} to copy", to_string(x), y.size());
     y.push_back(extent == 0                              ? x[y.size()]
@@ -136,7 +144,7 @@ Tops reshape(Layer& layer) {
     if (std::ranges::min(y) < 0) options.refuse_at("shape", "only one extent can be -1, and none less");
     *inferred = std::max<std::int64_t>(element_count(x) / element_count(y), 1);
   }
-  return reshape_to(layer, options, y);
+  return reshape_to(layer, options, y, samples_lead ? makes_one_step : !(may_have_ones && extents[1] == 1));
 }
 
 Tops tile(Layer& layer) {

@@ -33,7 +33,7 @@ bool uses_batch_size(const Draft& one, const Node& node, const Draft& other, con
     if (node.input(i) == kAbsent) continue;
     const Tensor& input = one.graph[node.input(i)];
     if (tells_batches_apart(input, other.graph[twin.input(i)], one.batch)) return true;
-    if (const auto* resample = std::get_if<op::Resample>(&node.op)) {
+    if (const auto* resample = std::get_if<op::Resample>(&node.op); resample != nullptr && i == 0) {
       if (input.shape[resample->axis] != other.graph[twin.input(i)].shape[resample->axis]) return true;
     }
     takes_batch = takes_batch || input.shape != other.graph[twin.input(i)].shape;
