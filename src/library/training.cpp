@@ -83,12 +83,15 @@ TrainOptions options_of(const TrainingOptions& asked, const Job& job, const User
 class UserTrainee final : public Trainee {
  public:
   UserTrainee(Job& job, const UserModel& model, const TrainingSite& site)
-      : job_(job), model_(model), own_rule_{[&model](const WeightUpdate& update) {
-          if (!update.table && model.weights == 0) return;
+      : job_(job), model_(model), own_rule_{[this, &model](const WeightUpdate& update) {
+          if (!update.table && dense_weights_ == 0) return;
           run_users([&] { model.update(update); },
                     [&] { return fmt::format("the update rule failed at step {}", update.step + 1); });
         }} {
     job.cluster().everyone().agree(model.update ? 1 : 0, "whether the model has an update rule");
+    if (job.is_worker() && site.options.clip_norm && model.weights == 0) {
+      refuse("TrainingOptions::clip_norm is for dense weights, and the model has none");
+    }
     if (job.is_worker()) learner_.emplace(job, model, own_rule(), site);
   }
 
@@ -106,6 +109,8 @@ class UserTrainee final : public Trainee {
       run_users([&] { model_.initialize(weights.first(model_.weights)); },
                 [] { return "the initialize function failed"; });
     };
+    job_.cluster().everyone().broadcast(std::as_writable_bytes(std::span(&dense_weights_, 1)), job_.servers(),
+                                        "the model's size");
     job_.cluster().everyone().broadcast_resizing(tables, job_.servers(), "the embedding tables");
     auto dense = make_exchange(job_.cluster(), settings, initialize, learner_ ? learner_->settings().sync : SyncRule{});
     exchange_ = with_tables(std::move(dense), job_.tables(), std::move(tables));
@@ -131,6 +136,7 @@ class UserTrainee final : public Trainee {
 
   Job& job_;
   const UserModel& model_;
+  std::int64_t dense_weights_ = model_.weights;  // a server need not have been told
   OwnRule own_rule_;
   OwnRuleForRows for_rows_{own_rule()};
   std::optional<UserLearner> learner_;  // on workers

@@ -60,6 +60,13 @@ struct SparseRule {
     if (stamped()) row[stamp_at()] = std::max(row[stamp_at()], static_cast<float>(step));
   }
 
+  /// Makes up the penalties of the steps before `step`, which changes no later weight.
+  void catch_up(std::uint64_t key, float* row, std::int64_t step) const {
+    if (!stamped()) return;
+    row[0] = weight(key, row, step);
+    row[stamp_at()] = std::max(row[stamp_at()], static_cast<float>(step));
+  }
+
   /// Gives a new row a weight to start from.
   void start(float* row, float first_weight) const {
     row[0] = kind == Kind::ftrl && !scaled ? -first_weight * inertia(row) : first_weight;

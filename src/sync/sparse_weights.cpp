@@ -25,6 +25,7 @@ using Treatment = SparseWeights::Treatment;
 
 struct TakeStep {
   void operator()(Key key, std::span<float> row, std::span<const float> input, const Treatment& how) const {
+    if (how.takes_changes) how.rule.catch_up(key, row.data(), how.step);
     how.takes_changes ? how.add(row, input) : how.rule.update(key, row.data(), input.data(), how.factor, how.step);
   }
 };
@@ -85,13 +86,16 @@ void LocalRows::each_row(std::span<const Key> keys, bool storing, const Visitor&
 
 std::vector<float> LocalRows::read(std::span<const Key> keys, std::int64_t steps_done) {
   const std::size_t known = keys_.size();
+  if (known == 0) first_step_ = steps_done;
   each_row(keys, false, [&](std::size_t i, const float* row) {
     if (row == nullptr) keys_.push_back(keys[i]);
   });
   const auto missing = std::span(keys_).subspan(known);
-  const std::vector<float> found = shared_.rows().pull(missing);
-  fetched_.insert(fetched_.end(), found.begin(), found.end());
+  std::vector<float> found = shared_.rows().pull(missing);
   const int width = rule_.width();
+  // The owner does the same, so that a change covers only this round's steps.
+  for (std::size_t i = 0; i < missing.size(); ++i) rule_.catch_up(missing[i], &found[i * width], first_step_);
+  fetched_.insert(fetched_.end(), found.begin(), found.end());
   each_row(missing, true, [&](std::size_t i, float* row) { std::copy_n(&found[i * width], width, row); });
 
   std::vector<float> weights(keys.size());

@@ -69,6 +69,7 @@ class LocalRows {
   const SparseWeights& shared_;
   SparseRule rule_;
   float share_;
+  std::int64_t first_step_ = 0;  // since its last push
   std::unique_ptr<RowStore> rows_;
   std::vector<Key> keys_;       // in the order in which they were met
   std::vector<float> fetched_;  // their rows at that time

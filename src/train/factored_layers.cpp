@@ -5,6 +5,7 @@
 
 #include "backend/cpu/cpu_backend.hpp"
 #include "graph/factors.hpp"
+#include "train/net_runner.hpp"
 
 namespace windlass {
 
@@ -26,9 +27,14 @@ std::int64_t largest_factored_batch(const FactoredMatrix& matrix) {
   return std::min<std::int64_t>(kMostThinRows, (matrix.range().size() - 1) / (matrix.height + matrix.width));
 }
 
-std::vector<FactoredMatrix> choose_factored(const Plan& plan, std::int64_t global_batch) {
-  auto chosen = factorable_matrices(plan, global_batch);
-  std::erase_if(chosen, [&](const FactoredMatrix& matrix) { return global_batch > largest_factored_batch(matrix); });
+// A layer whose rows are parameters, and not samples, has as many at both batches.
+std::vector<FactoredMatrix> choose_factored(const NetRunner& runner, std::int64_t global_batch, std::int64_t share) {
+  auto chosen = factorable_matrices(runner.plan(global_batch), global_batch);
+  const auto of_share = factorable_matrices(runner.plan(share), share);
+  std::erase_if(chosen, [&](const FactoredMatrix& matrix) {
+    return global_batch > largest_factored_batch(matrix) ||
+           std::ranges::count(of_share, matrix.offset, &FactoredMatrix::offset) == 0;
+  });
   return chosen;
 }
 

@@ -9,14 +9,16 @@
 
 namespace windlass {
 
+class NetRunner;
+
 /// The dense layers of a plan for training on `rows` samples, from the last.
 std::vector<FactoredMatrix> factorable_matrices(const Plan& plan, std::int64_t rows);
 
 /// Up to this global batch, its factors take under half the bytes of its gradient and weights.
 std::int64_t largest_factored_batch(const FactoredMatrix& matrix);
 
-/// The layers that send factors in an allreduce between hosts on CPUs. `plan` is for training on the global batch.
-std::vector<FactoredMatrix> choose_factored(const Plan& plan, std::int64_t global_batch);
+/// The layers that send factors in an allreduce between hosts on CPUs. `share` is the largest worker's batch.
+std::vector<FactoredMatrix> choose_factored(const NetRunner& runner, std::int64_t global_batch, std::int64_t share);
 
 /// A worker's part in exchanging factors: it hands over its own, and multiplies everyone's.
 class FactoredLayers {

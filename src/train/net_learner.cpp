@@ -110,7 +110,8 @@ void NetLearner::compile(const TrainOptions& options, const DeviceChoice& device
   // Clipping needs the whole gradient, and servers or local steps would leave the factors nobody to update.
   may_factor_ = options.factors && !settings_.optimizer.clip_norm && !device.any_gpu;
   if (may_factor_ && options.servers == 0 && settings_.sync.exact() && layout.host_count() > 1) {
-    wire_.factored = choose_factored(runner_.plan(settings_.global_batch), settings_.global_batch);
+    wire_.factored = choose_factored(runner_, settings_.global_batch,
+                                     ceil_div<std::int64_t>(settings_.global_batch, workers_.size()));
     runner_.give_factors_of(wire_.factored);
   }
   for (const Range rows : micro_batches_) runner_.program_for(rows.size());

@@ -156,6 +156,10 @@ OptimizerSettings choose_optimizer(const TrainOptions& options, const Solver& so
   if (settings.momentum != 0 && !has_momentum(settings.rule)) {
     refuse("--momentum {}: adagrad and rmsprop have no momentum", settings.momentum);
   }
+  if (options.beta2 && settings.rule != UpdateRule::adam) refuse("--beta2 is for --optimizer adam and adamw");
+  if (options.epsilon && (settings.rule == UpdateRule::sgd || settings.rule == UpdateRule::nesterov)) {
+    refuse("--epsilon: sgd and nesterov have none; give --optimizer");
+  }
   return settings;
 }
 

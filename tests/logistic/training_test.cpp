@@ -46,6 +46,12 @@ TEST_F(Logistic, SgdAndLocalStepsMatchAPlainReference) {
   EXPECT_LT(gap(train(4, "local", options + " --servers 1 --push-every 4"), reference_sgd(train_, 75, 3, 4)), 1e-5);
 }
 
+// Averaging after every step is plain SGD, but for the order of a step and its penalty.
+TEST_F(Logistic, AveragingChargesARareKeyNoPenaltyForTheStepsBeforeIt) {
+  const std::string options = "--optimizer sgd --lr 0.5 --global-batch 30 --iters 200 --l2 0.02 --sharding round-robin";
+  EXPECT_LT(gap(train(3, "averaged", options + " --average"), train(1, "one", options)), 1e-3);
+}
+
 TEST_F(Logistic, OneGlobalBatchGivesOneModelOnAnyLayoutAndRepeatsBitForBit) {
   folder_.write("real.txt", as_libsvm(planted_examples(2000, 1, true)));
   const std::string options = "--data real.txt --optimizer ftrl --l1 1e-4 --l2 1e-4 --global-batch 50 --iters 60";

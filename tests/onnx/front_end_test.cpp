@@ -147,9 +147,9 @@ TEST_F(OnnxFile, TheBatchsSizeAndAPlaceInItAreNotToComputeWith) {
   EXPECT_THAT(
       after_size({first, shape, each, {"ReduceSum", {"each"}, {"all"}, {}, "guilty"}, {"Add", {"x", "all"}, {"y"}}}),
       refused);
-  file_.initializers["pads"] = numbers({0, 1, 0, 1});
-  const Attribute reflect{.form = Attribute::Form::text, .text = "reflect"};
-  EXPECT_NO_THROW(after_size({{"Pad", {"x", "pads"}, {"y"}, {{"mode", reflect}}}})());
+  const Attribute second{Attribute::Form::integer, numbers({1})};
+  file_.initializers["places"] = numbers({3, 0, 0});
+  EXPECT_NO_THROW(after_size({{"Gather", {"x", "places"}, {"y"}, {{"axis", second}}}})());
   EXPECT_THAT(
       after_size(
           {first, shape, each, {"CumSum", {"each", "zero"}, {"sums"}, {}, "guilty"}, {"Add", {"x", "sums"}, {"y"}}}),

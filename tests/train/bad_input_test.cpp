@@ -39,6 +39,8 @@ TEST_F(BadInput, OptionsAreRefusedWithTheReason) {
            {train + "--lr nan", "--lr nan: expected a number above 0"},
            {train + "--momentum 1", "below 1"},
            {train + "--optimizer adagrad --momentum 0.9", "no momentum"},
+           {train + "--optimizer rmsprop --beta2 0.5", "--beta2 is for"},
+           {train + "--epsilon 0.1", "sgd and nesterov have none"},
            {train + "--optimizer lion", "expected sgd|nesterov|"},
            {train + "--val-every often", "or 'epoch'"},
            {train + "--epochs 1e30", "more than the limit"},

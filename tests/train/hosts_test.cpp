@@ -54,5 +54,18 @@ TEST_F(TwoHosts, FactorsOfDenseLayersMatchOneRank) {
   EXPECT_THAT(printed_, ::testing::HasSubstr("factors in place of the gradients of 2 dense layers"));
 }
 
+TEST_F(TwoHosts, ALayerWhoseRowsAreParametersSendsNoFactors) {
+  folder_.write("queries.prototxt", data_layers("scale: 0.004") + fmt::format(R"(
+layer {{ name: "scores" type: "InnerProduct" bottom: "data" top: "scores" inner_product_param {{ num_output: {} }} }}
+layer {{ name: "loss" type: "SoftmaxWithLoss" bottom: "scores" bottom: "label" top: "loss" }}
+layer {{ name: "queries" type: "Parameter" top: "queries" parameter_param {{ shape {{ dim: {} dim: 128 }} }} }}
+layer {{ name: "keys" type: "InnerProduct" bottom: "queries" top: "keys"
+         inner_product_param {{ num_output: 128 weight_filler {{ type: "xavier" }} }} }}
+layer {{ name: "penalty" type: "Sigmoid" bottom: "keys" top: "penalty" loss_weight: 0.01 }})",
+                                                                              kClasses, 23));
+  expect_same_as_one_rank({1, 1}, "", "queries.prototxt");
+  EXPECT_THAT(printed_, ::testing::Not(::testing::HasSubstr("factors in place")));
+}
+
 }  // namespace
 }  // namespace windlass::testing

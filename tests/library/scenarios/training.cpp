@@ -95,7 +95,7 @@ TrainingOptions usual_options(const std::string& out) {
 }
 
 void check_against_reference(Job& job, const std::string& out, Rule rule, std::int64_t batch) {
-  windlass::UserModel model = toy::model();
+  windlass::UserModel model = job.is_worker() ? toy::model() : windlass::UserModel{};
   TrainingOptions options = usual_options(out);
   options.sharding = windlass::Sharding::round_robin;
   options.global_batch = batch;
