@@ -66,16 +66,16 @@ class LmdbDataset final : public Dataset {
 
 }  // namespace
 
-std::unique_ptr<Dataset> open_lmdb(const std::vector<std::string>& paths, const DataSource& asked, HostGroup& host,
+std::unique_ptr<Dataset> open_lmdb(const std::vector<std::string>& paths, const DataSource& source, HostGroup& host,
                                    const ReaderOptions& options) {
-  DataSource source = asked;
-  if (are_red_first(paths)) source.images.channels = from_red_first(source.images.channels);
+  DataSource fitted = source;
+  if (are_red_first(paths)) fitted.images.channels = from_red_first(fitted.images.channels);
   auto records = std::make_unique<LmdbRecords>(paths, host);
-  const bool reshaped = images::reshapes(source.images) || source.net.crop;
+  const bool reshaped = images::reshapes(fitted.images) || fitted.net.crop;
   if (records->holds_assorted_images() && (reshaped || records->datum(*records->irregular_sample()).encoded)) {
-    return images::decode_images(std::move(records), source, options.threads);
+    return images::decode_images(std::move(records), fitted, options.threads);
   }
-  return images::reshape_images(std::make_unique<LmdbDataset>(std::move(records), source), source, options.threads);
+  return images::reshape_images(std::make_unique<LmdbDataset>(std::move(records), fitted), fitted, options.threads);
 }
 
 }  // namespace windlass

@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
+#include <numbers>
+
 #include "sweep/recommendation.hpp"
 
 namespace windlass::sweep {
@@ -43,7 +45,8 @@ TEST(CostModel, TheSlowestWorkerSetsThePace) {
   Costs costs = costs_ready_after(0);
   costs.unevenness = 0.1;
   // The expected maxima of so many standard normal variables.
-  for (const auto& [workers, maximum] : {std::pair{1, 0.0}, {2, 0.5642}, {10, 1.5388}, {100, 2.5076}, {1000, 3.2414}})
+  for (const auto& [workers, maximum] :
+       {std::pair{1, 0.0}, {2, std::numbers::inv_sqrtpi}, {10, 1.5388}, {100, 2.5076}, {1000, 3.2414}})
     EXPECT_NEAR(predict(costs, {}, {workers, workers}).uneven_steps, 0.1 * maximum, 0.005 * maximum) << workers;
 }
 

@@ -1,5 +1,7 @@
 // One global batch gives one model, however the work is divided.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -60,7 +62,7 @@ layer { name: "mean" type: "Reduction" bottom: "e" top: "mean" loss_weight: 1 re
   folder_.write("solver.prototxt", R"(net: "penalty.prototxt" base_lr: 0.1 lr_policy: "fixed" max_iter: 2 display: 1)");
   for (const auto& [name, ranks, options] :
        {Division{"alone", 1, ""}, Division{"divided", 2, "--global-batch 7 --micro-batch 3"}}) {
-    succeed(ranks, "train --solver solver.prototxt --no-val --out " + name + " " + options);
+    succeed(ranks, fmt::format("train --solver solver.prototxt --no-val --out {} {}", name, options));
     EXPECT_THAT(losses(name), Pointwise(DoubleNear(1e-4), {5.0, 5 * std::exp(-0.25)})) << name;
   }
 }

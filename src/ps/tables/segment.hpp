@@ -67,13 +67,13 @@ class Segment {
   static constexpr std::size_t kLongestSearch = 1024;  // which chance alone never brings about
 
   /// What every search of a segment without memory finds. Such a segment is full, so this is never written.
-  static inline std::uint64_t no_slot_ = kFreeKey;
+  static inline std::uint64_t no_slot = kFreeKey;
 
   std::byte* slot(std::size_t index) const { return first_ + index * stride_; }
   void place_again(std::size_t begin, std::size_t end, Pages& aside);
 
   Pages memory_;
-  std::byte* first_ = reinterpret_cast<std::byte*>(&no_slot_);
+  std::byte* first_ = reinterpret_cast<std::byte*>(&no_slot);
   std::byte* end_ = first_;
   std::size_t homes_ = 0;
   std::size_t stride_;
