@@ -15,6 +15,7 @@ std::vector<std::string> hdf5_class_names(const std::string& location) {
   const auto path = storage::fetch(location);
   const auto lock = hdf5::lock();
   const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, *hdf5::unlocked_access()));
+  if (H5Lexists(*file, "id", H5P_DEFAULT) <= 0) return {};
   const Handle classes(H5Dopen2(*file, "classes", H5P_DEFAULT));
   const Handle type(H5Dget_type(*classes));
   const Handle space(H5Dget_space(*classes));
@@ -27,7 +28,7 @@ std::vector<std::string> hdf5_class_names(const std::string& location) {
   for (const char* text : texts) names.emplace_back(text == nullptr ? "" : text);
   H5Treclaim(*type, *space, H5P_DEFAULT, static_cast<void*>(texts.data()));
   // A user's file may have a name for each sample there.
-  if (std::set(names.begin(), names.end()).size() < names.size() || H5Lexists(*file, "id", H5P_DEFAULT) <= 0) return {};
+  if (std::set(names.begin(), names.end()).size() < names.size()) return {};
   return names;
 }
 

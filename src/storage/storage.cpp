@@ -177,8 +177,10 @@ void append(std::string_view location, std::string_view bytes) {
 }
 
 void copy(std::string_view from, std::string_view to, std::string_view marker) {
-  if (is_folder(to)) remove(join(to, marker));
-  if (is_folder(to)) remove(to);
+  if (is_folder(to)) {
+    remove(join(to, marker));
+    remove(to);
+  }
   if (is_remote(to)) {
     remote::copy(Url::parse(from), Url::parse(to), marker);
     return;

@@ -25,8 +25,12 @@ using Treatment = SparseWeights::Treatment;
 
 struct TakeStep {
   void operator()(Key key, std::span<float> row, std::span<const float> input, const Treatment& how) const {
-    if (how.takes_changes) how.rule.catch_up(key, row.data(), how.step);
-    how.takes_changes ? how.add(row, input) : how.rule.update(key, row.data(), input.data(), how.factor, how.step);
+    if (how.takes_changes) {
+      how.rule.catch_up(key, row.data(), how.step);
+      how.add(row, input);
+    } else {
+      how.rule.update(key, row.data(), input.data(), how.factor, how.step);
+    }
   }
 };
 

@@ -232,6 +232,7 @@ TEST_F(Resuming, TheBestModelIsKeptAndPatienceEndsARun) {
   EXPECT_EQ(summary("run")["best"]["step"], 5);
   EXPECT_EQ(summary("run")["best"]["value"], summary("five")["validation"]["loss"]);
   expect_same_model("run/best", "five");
+  EXPECT_THAT(succeed(1, train + "--iters 100 --patience 3 --out run"), HasSubstr("already finished, after 20 steps"));
   EXPECT_THAT(succeed(1, train + "--iters 200 --patience 3 --out run"),
               AllOf(HasSubstr("already finished, after 20 steps"), HasSubstr("a larger --patience")));
   succeed(1, train + "--iters 100 --patience 4 --out run");

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "graph/shape_inference.hpp"
 
 namespace windlass::onnx {
 namespace {
@@ -16,11 +15,7 @@ bool tells_batches_apart(const Tensor& one, const Tensor& other, std::int64_t ba
     return !std::ranges::equal(std::as_bytes(std::span(values)), std::as_bytes(std::span(*other.values)));
   const auto axis = std::ranges::mismatch(one.shape, other.shape).in1;
   if (axis == one.shape.end() || *axis != batch) return false;
-  const auto [outer, extent, inner] = around_axis(one.shape, static_cast<int>(axis - one.shape.begin()));
-  for (std::int64_t i = 0; i < one.count(); ++i) {
-    if (values[i] != values[i - i / inner % extent * inner]) return true;
-  }
-  return false;
+  return !repeats_for_each_sample(one, batch, element_count(std::span(axis + 1, one.shape.end())));
 }
 
 bool uses_batch_size(const Draft& one, const Node& node, const Draft& other, const Node& twin) {

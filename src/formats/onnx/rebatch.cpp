@@ -218,11 +218,7 @@ class Rebatching {
       if (node == nullptr) return false;
       return !draft_.baked || (node->is<op::Copy>() && old_[node->input(0)].shape[place.axis] == 1);
     }
-    const std::int64_t after = around(id, place, draft_.batch)[2];
-    for (std::int64_t i = 0; i < tensor.count(); ++i) {
-      if ((*tensor.values)[i] != (*tensor.values)[i - i / after % draft_.batch * after]) return false;
-    }
-    return true;
+    return repeats_for_each_sample(tensor, draft_.batch, around(id, place, draft_.batch)[2]);
   }
 
   /// Gives such a tensor, which has the old batch's extent, the new one's.
@@ -282,6 +278,13 @@ std::vector<const Node*> live_nodes(const Draft& draft) {
   }
   std::ranges::reverse(live);
   return live;
+}
+
+bool repeats_for_each_sample(const Tensor& constant, std::int64_t batch, std::int64_t after) {
+  for (std::int64_t i = 0; i < constant.count(); ++i) {
+    if ((*constant.values)[i] != (*constant.values)[i - i / after % batch * after]) return false;
+  }
+  return true;
 }
 
 std::vector<TensorId> rebatch(const Draft& draft, std::span<const TensorId> inputs, Net& net) {

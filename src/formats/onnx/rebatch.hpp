@@ -20,6 +20,9 @@ struct Draft {
 /// Those that its outputs need, in order.
 std::vector<const Node*> live_nodes(const Draft& draft);
 
+/// Whether a constant, taken as [before, batch, after], is the same for each sample.
+bool repeats_for_each_sample(const Tensor& constant, std::int64_t batch, std::int64_t after);
+
 /// Appends to `net` what the draft's outputs need, at the net's batch size, from `inputs` in place of the feeds.
 /// Returns the outputs with the batch as their first axis, or kAbsent for one that is the same for all samples.
 ///
